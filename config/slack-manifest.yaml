@@ -3,6 +3,7 @@ display_information:
   description: Your team's AI agents
 features:
   app_home:
+    home_tab_enabled: true
     messages_tab_enabled: true
     messages_tab_read_only_enabled: false
   bot_user:
@@ -11,7 +12,7 @@ features:
   slash_commands:
     - command: /agents
       description: Talk to the agents
-      usage_hint: "help | ask NAME MESSAGE | new | stop | pending"
+      usage_hint: "help | ask NAME MESSAGE | agent | runs | cost | new | stop"
       should_escape: true
 oauth_config:
   scopes:
@@ -29,6 +30,7 @@ oauth_config:
       - im:write
       - mpim:history
       - mpim:read
+      - usergroups:read
       - users:read
 settings:
   socket_mode_enabled: true
@@ -36,8 +38,14 @@ settings:
     is_enabled: true
   event_subscriptions:
     bot_events:
+      - app_home_opened
       - app_mention
       - message.channels
       - message.groups
       - message.im
       - message.mpim
+      - subteam_created
+      - subteam_members_changed
+      - subteam_updated
+      - team_join
+      - user_change

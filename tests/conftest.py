@@ -11,7 +11,7 @@ import psycopg
 import pytest
 from hypothesis import settings
 
-from tests.office import CHANNEL, GROUP, Office, free_port
+from tests.office import CHANNEL, GROUP, Office, Team, free_port
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=150)
 settings.load_profile("seeded")
@@ -52,6 +52,17 @@ def place(request, office):
     if platform == "telegram":
         return office.alice.within(GROUP, 7) if shared else office.alice
     return office.carol.within(CHANNEL) if shared else office.carol
+
+
+@pytest.fixture(params=["telegram", "slack"])
+def team(request, office):
+    """An admin, two members (the first on the team finance) and a stranger, all on one platform."""
+    office.platforms = (request.param,)
+    if request.param == "telegram":
+        return Team(office, office.admin, office.alice, office.bob, office.stranger, GROUP)
+    boss, guest = office.slack.person("UBOSS", "Boss"), office.slack.person("UGUEST", "Guest", is_restricted=True)
+    office.settings["admins"] = [boss.handle]
+    return Team(office, boss, office.carol, office.dan, guest, CHANNEL)
 
 
 @pytest.fixture(scope="session")

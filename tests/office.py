@@ -9,6 +9,7 @@ import socket
 import sqlite3
 import sys
 import time
+from dataclasses import dataclass
 
 import aiohttp
 from aiohttp import web
@@ -17,13 +18,14 @@ from chatagents.app import running
 from chatagents.domain.clock import Clock
 from chatagents.settings.load import load
 from tests.wire import slack, telegram
-from tests.wire.chat import until
+from tests.wire.chat import Chat, until
 from tests.wire.model import KEY, Model
 from tests.wire.shop import SHOP_KEY, Shop
 from tests.wire.terminal import COLUMNS, Terminal
 
 PROGRAM = (sys.executable, "-m", "chatagents")
 GROUP, CHANNEL = -100500, "CTEAM"
+OWN_TOKEN = "777000111:own-token-for-the-loopback-bot"
 PRICED = {"context_window": 100_000, "price": {"input": 1, "output": 2}}
 
 
@@ -52,6 +54,22 @@ class SteppedClock(Clock):
         await super().wait(woken, until)
 
 
+@dataclass
+class Team:
+    office: "Office"
+    admin: Chat
+    member: Chat
+    other: Chat
+    stranger: Chat
+    room: object
+
+    async def start(self):
+        """Start the service, and have everyone be known to it by name."""
+        await self.office.start()
+        for person in (self.admin, self.member, self.other):
+            await person.asks("/start", "Hello")
+
+
 class Office:
     def __init__(self, folder):
         self.folder, self.clock = folder, SteppedClock()
@@ -61,6 +79,9 @@ class Office:
         self.alice, self.bob = self.telegram.person(2, "Alice"), self.telegram.person(3, "Bob")
         self.stranger = self.telegram.person(9, "Stranger")
         self.carol, self.dan = self.slack.person("UCAROL", "Carol"), self.slack.person("UDAN", "Dan")
+        self.own_bot = telegram.Telegram(
+            OWN_TOKEN, {"id": 777000111, "is_bot": True, "first_name": "Own", "username": "own_bot"}
+        )
         self.platforms = ("telegram",)
         self.service = self.process = None
         self._stack, self._runners = contextlib.AsyncExitStack(), []
@@ -68,7 +89,7 @@ class Office:
         (folder / ".env").write_text(f"SHOP_KEY={SHOP_KEY}\n")
 
     async def serve_wires(self):
-        self.url = await self.serve(self.telegram, self.slack, self.model, self.shop)
+        self.url = await self.serve(self.own_bot, self.telegram, self.slack, self.model, self.shop)
         self.backup_url = await self.serve(self.backup)
         self.http = aiohttp.ClientSession()
         self._posting = [asyncio.create_task(each.keep_posting(self.http)) for each in (self.telegram, self.slack)]
@@ -205,6 +226,6 @@ class Office:
 
     def violations(self):
         """Things that no test may ever cause."""
-        servers = (self.telegram, self.slack)
+        servers = (self.telegram, self.own_bot, self.slack)
         found = [each for server in servers for each in (*server.refusals, *server.pings, *server.fetched)]
         return found + self.model.refusals + self.backup.refusals

@@ -98,7 +98,7 @@ async def test_with_no_admin_a_printed_code_makes_exactly_one(office, platform):
     code = (await until(lambda: re.search(r"(?:t\.me/desk_bot\?start=|/agents start )(\w+)", office.output())))[1]
     assert "admin" not in (await second.asks("/start wrong")).text
     await first.asks(f"/start {code}", "You are now the admin")
-    await second.asks(f"/start {code}", "Hello")
+    await second.asks(f"/start {code}", "code is wrong, used")
     await second.asks("/whoami", "member")
 
     await office.stop()

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from chatagents.admin import definitions
-from chatagents.admin.commands import COMMANDS
+from chatagents.admin.commands import BY_NAME
 from chatagents.domain.agent import Definition
 from chatagents.settings.load import load
 from chatagents.settings.schema import Action, Limits, Provider, Settings, Voice
@@ -21,29 +21,29 @@ def blocks(language):
     return [block for page in PAGES for block in re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.DOTALL)]
 
 
-def settings_from(text, folder):
+def setup_from(text, folder):
     (folder / ".env").write_text("".join(f"{name}=value\n" for name in re.findall(r"\b[A-Z_]{6,}\b", text)))
     (folder / "chatagents.yaml").write_text(text)
-    return load(folder / "chatagents.yaml").settings
+    return load(folder / "chatagents.yaml")
 
 
 @pytest.mark.parametrize("text", blocks("yaml"), ids=lambda text: text.partition(":")[0])
 def test_documented_settings_load(tmp_path, text):
-    assert settings_from(text, tmp_path).model_fields_set >= set(re.findall(r"(?m)^(\w+):", text))
+    assert setup_from(text, tmp_path).settings.model_fields_set >= set(re.findall(r"(?m)^(\w+):", text))
 
 
 def test_documented_and_starter_agents_load_with_the_example_settings(tmp_path):
-    settings = settings_from(EXAMPLE, tmp_path)
+    setup = setup_from(EXAMPLE, tmp_path)
     folder = shutil.copytree(PROJECT / "config" / "agents", tmp_path / "agents")
     for number, text in enumerate(blocks("markdown")):
         (folder / f"example{number}.md").write_text(text)
-    assert len(definitions.check_files(folder, settings)) == 4 + len(blocks("markdown"))
+    assert len(definitions.check_files(setup)[1]) == 4 + len(blocks("markdown"))
 
 
 def test_every_key_and_command_is_documented():
     manual = "".join(page.read_text() for page in PAGES)
     keys = [key for section in (Settings, Limits, Provider, Action, Voice, Definition) for key in section.model_fields]
-    assert [name for name in (*keys, *(f"/{command}" for command in COMMANDS)) if name not in manual] == []
+    assert [name for name in (*keys, *(f"/{command}" for command in BY_NAME)) if name not in manual] == []
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

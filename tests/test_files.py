@@ -70,18 +70,18 @@ def test_only_the_briefing_is_required(tmp_path, text):
             "---\n\ntools:\n  ask_user: allow\n  refnd: ask\n---\nHelp.",
             ":5: tools.refnd: there is no tool `refnd`. Did you mean `refund`?",
         ),
-        ("---\ntools: {refund: maybe}\n---\nHelp.", ":2: tools.refund: the value should be 'allow'"),
+        ("---\ntools: {refund: maybe}\n---\nHelp.", ":2: tools.refund: `maybe` is not a grant"),
         ("---\nowner: 1002\n---\nHelp.", ":2: owner: `1002` is not valid. Write platform:id"),
         ("---\nvisibility: personal\n---\nHelp.", ":2: visibility: a personal agent needs an owner"),
         ("---\nowner:\n---\nHelp.", ":2: owner: this is empty"),
         ("---\nchannels:\n---\nHelp.", ":2: channels: this is empty"),
         (
             "---\nteam: finanse\n---\nHelp.",
-            ":2: team: there is no team `finanse` in the settings. Did you mean `finance`?",
+            ":2: team: there is no team `finanse`. Did you mean `finance`?",
         ),
         ("---\napprovers: [team:legal]\n---\nHelp.", ":2: approvers: there is no team `legal`"),
         ("---\nmodel: mian/a\n---\nHelp.", ":2: model: there is no provider `mian`"),
-        ("---\nrole: boss\n---\nHelp.", ":2: role: the value should be 'worker'"),
+        ("---\nrole: boss\n---\nHelp.", ":2: role: there is no role `boss`"),
         ("---\nreports_to: helper\n---\nHelp.", ":2: reports_to: helper → helper is a loop"),
         ("---\nprompt_timeout: 24\n---\nHelp.", ":2: prompt_timeout: `24` is not a length of time"),
         ("---\nname: A\nname: B\n---\nHelp.", ":3: this key is given twice"),
@@ -172,7 +172,7 @@ async def test_starters_are_written_only_into_an_empty_installation(office):
 
 async def test_a_file_changes_only_the_fields_that_changed_in_it(office):
     def versions():
-        return [json.loads(data) for (data,) in office.query("SELECT data FROM agent_versions WHERE agent_id = 2")]
+        return [json.loads(data) for (data,) in office.query("SELECT data FROM agent_versions WHERE agent_id = 3")]
 
     office.agent("helper", "Help.", tier="high", max_steps=3)
     await office.start()

@@ -275,7 +275,7 @@ async def test_known_models_are_priced_from_the_bundled_list(office):
 async def test_a_long_answer_cannot_run_past_a_usd_budget(office):
     await helper(office, budget={"usd": 0.05})
     await office.alice.asks("hi", "Re:")
-    assert 24_000 < office.model.requests[0]["max_tokens"] < 25_000
+    assert 20_000 < office.model.requests[0]["max_tokens"] < 25_000
 
 
 @pytest.mark.parametrize(("cap", "limit"), [("day_usd", 1), ("month_usd", 1), ("day_tokens", 1_000_000)])
@@ -290,10 +290,10 @@ async def test_the_installations_caps_warn_once_stop_everyone_and_hold_across_re
     await helper(office)
     await office.alice.asks("one", "Done")
     await office.bob.asks("two", "Done")
-    await office.admin.sees(f"82% used.*limits.{cap}")
+    await office.admin.sees("for the workspace is 82% used")
     await office.start()
     await office.alice.asks("three", "Done")
-    await office.admin.sees("agents have stopped")
+    await office.admin.sees("for the workspace is reached")
     await office.bob.asks("four", "spending cap is reached")
     assert (len(office.model.requests), len(office.admin.shown)) == (3, 2)
     office.clock.skip(hours=24 * (31 if cap == "month_usd" else 1))

@@ -13,12 +13,14 @@ from chatagents.domain.agent import Agent
 from chatagents.domain.content import LONGEST_FOOTER, Answer, Button, Card
 from chatagents.domain.files import StoredFile
 from chatagents.domain.people import Person
+from chatagents.domain.secrets import Secrets
 from chatagents.domain.steps import Assignment, Call, Enclosure, Input, PastRun, Reply, Result, Usage
 from chatagents.orchestrator import cards, routing
 from chatagents.orchestrator.roster import Roster
 from chatagents.runtime.models.interface import Heard
 from chatagents.runtime.models.reasoning import visible
 from chatagents.runtime.transcript import fitted, size
+from chatagents.settings.rules import Rules
 from chatagents.settings.schema import Settings
 from chatagents.store.routes import Route
 from tests.wire import slack, telegram
@@ -151,7 +153,9 @@ slugs = st.sampled_from(["a0", "a1", "a2", "orchestrator", None])
 )
 def test_routing_never_breaks_the_three_rules(fields, chat, addressed, sticky, replied_to, chosen):
     everyone = [Agent(id=n, slug=f"a{n}", version=1, briefing="b", **each) for n, each in enumerate(fields)]
-    roster = Roster(Settings(), [*everyone, Agent(id=9, slug="orchestrator", version=1, briefing="b")], {})
+    roster = Roster(
+        Rules(Settings()), [*everyone, Agent(id=9, slug="orchestrator", version=1, briefing="b")], {}, Secrets()
+    )
     admin = Person(1, "Admin", (PEOPLE[0],), "admin", "admin", frozenset({"red"}))
     request = Assignment(Spot(Address("telegram", "bot", chat[9:], direct=chat in PEOPLE)), "message", "", addressed)
     chat_is_bound = any(chat in agent.channels and agent.status != "archived" for agent in everyone)

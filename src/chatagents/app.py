@@ -4,29 +4,37 @@ import asyncio
 import contextlib
 from collections.abc import AsyncIterator, Awaitable, Callable
 from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 import aiohttp
 
 from chatagents.adapters.http import HttpServer, client_session
 from chatagents.admin import first_admin
+from chatagents.admin.agents.drafting import DRAFTING_TOOLS
+from chatagents.admin.bot_keeper import BotKeeper
 from chatagents.admin.commands import COMMANDS
 from chatagents.admin.definitions import apply_files
+from chatagents.admin.reports.health import watch_balances
 from chatagents.domain.adapter import Adapter
 from chatagents.domain.clock import Clock
+from chatagents.domain.steps import Usage
 from chatagents.media.reader import Reader
+from chatagents.orchestrator.bots import Bots
 from chatagents.orchestrator.orchestrator import Orchestrator
 from chatagents.orchestrator.roster import Roster
 from chatagents.orchestrator.timers import keep_time
+from chatagents.runtime.alerts import KIND as ALERTS
+from chatagents.runtime.alerts import Alerts
 from chatagents.runtime.ledger import Ledger
 from chatagents.runtime.loop import Runtime
 from chatagents.runtime.models.providers import Providers
-from chatagents.runtime.tools.actions import action_tool
 from chatagents.runtime.tools.conversation import CONVERSATION_TOOLS
 from chatagents.runtime.tools.send_file import SEND_FILE
 from chatagents.settings.load import Setup
+from chatagents.settings.rules import KINDS, Rules
 from chatagents.settings.schema import Settings
-from chatagents.store import conversations, spending
+from chatagents.store import audit, conversations, entries, spending
 from chatagents.store.database import open_database
 from chatagents.store.transaction import Tx
 
@@ -48,51 +56,70 @@ async def running(
     setup: Setup, clock: Clock, *, terminal: bool = False, patience: float = 10
 ) -> AsyncIterator[Service]:
     """`patience` is how long work under way may take to finish at shutdown."""
-    if terminal:  # Whoever has the shell has the data too.
-        setup = setup.with_settings(admins=(*setup.settings.admins, TERMINAL_USER))
-    settings = setup.settings
-
+    settings, vault = setup.settings, setup.vault
     async with contextlib.AsyncExitStack() as stack:
         database = await open_database(settings.database, settings.data_dir, clock)
         stack.push_async_callback(database.close)
-        roster, code = await database.write(lambda tx: open_roster(tx, settings, terminal=terminal))
-        spent = await database.write(spending.latest_days)
+        await asyncio.to_thread(vault.prepare)
+        roster, code = await database.write(lambda tx: open_roster(tx, setup, terminal=terminal))
+        spent, raised = await database.write(_spending_and_alerts)
         session = await stack.enter_async_context(client_session())
-        providers = Providers(settings, database)
+
+        def rules() -> Rules:
+            return roster.rules
+
+        providers = Providers(rules, database)
         stack.push_async_callback(providers.close)
         await providers.warm_up(roster.agents.values())
-
         adapters = _terminal(settings, lambda: orchestrator.idle()) if terminal else _platforms(settings, session)
         for adapter in adapters:
             stack.push_async_callback(adapter.close)
-            await adapter.connect([(command.name, command.summary) for command in COMMANDS.values()])
+            await adapter.connect()
+
         reader = Reader(settings, session)
         stack.push_async_callback(reader.close)
-        tools = [
-            *CONVERSATION_TOOLS,
-            SEND_FILE,
-            *(action_tool(name, action, session) for name, action in settings.actions.items()),
-        ]
-        ledger = Ledger(settings, clock, spent, lambda tx, text: orchestrator.core.voice.tell_admins(tx, text))
-        runtime = Runtime(providers, tools, settings.limits, ledger, setup.secrets)
-        by_name = {adapter.platform: adapter for adapter in adapters}
-        orchestrator: Orchestrator = Orchestrator(setup, database, roster, runtime, reader, by_name, COMMANDS, code)
+        alerts = Alerts(raised, lambda tx, text: orchestrator.core.voice.tell_admins(tx, text))
+        tools = [*CONVERSATION_TOOLS, SEND_FILE, *DRAFTING_TOOLS]
+        runtime = Runtime(providers, tools, rules, Ledger(rules, clock, spent, alerts), alerts, setup.secrets, session)
+        orchestrator: Orchestrator = Orchestrator(
+            database, roster, runtime, reader, Bots(adapters), vault, setup.secrets, COMMANDS, code
+        )
         stack.push_async_callback(orchestrator.shut_down, patience)
         await orchestrator.recover()
+
+        def own_bot(token: str) -> Adapter[Any]:
+            from chatagents.adapters.telegram.adapter import TelegramAdapter
+
+            polled = settings.telegram.model_copy(update={"token": token, "mode": "polling"})
+            return TelegramAdapter(polled, session, HttpServer(settings.http), settings.limits.pace_sends)
 
         work = [
             database.stay_sole_user(),
             keep_time(database, orchestrator.core),
+            watch_balances(orchestrator.core),
+            BotKeeper(orchestrator, None if terminal else own_bot, settings.telegram.api_url).run(),
             *(adapter.listen(orchestrator.accept) for adapter in adapters),
         ]
         ended = await stack.enter_async_context(_until_one_ends(work))
         yield Service([adapter.invitation(code) for adapter in adapters if code], ended, orchestrator.idle)
 
 
-def open_roster(tx: Tx, settings: Settings, *, terminal: bool = False) -> tuple[Roster, str | None]:
-    """Apply the agent files. Also returns the code that makes the first admin, while one is needed."""
-    roster = Roster(settings, apply_files(tx, settings.agents_dir, settings), conversations.all_moves(tx))
-    return roster, None if terminal else first_admin.code(settings.data_dir, needed=not roster.admin_handles(tx))
+def open_roster(tx: Tx, setup: Setup, *, terminal: bool = False) -> tuple[Roster, str | None]:
+    """Apply the files. Also returns the code that makes the first admin, while one is needed."""
+    stored = entries.of_kinds(tx, KINDS)
+    rules = Rules(setup.settings, stored, setup.vault.open)
+    for kind in KINDS:
+        for name in stored[kind].keys() - rules.entries[kind].keys():
+            entries.drop(tx, kind, name)
+            audit.record(tx, "rule_replaced_by_file", actor=None, kind=kind, name=name)
+    operator = TERMINAL_USER if terminal else ""
+    roster = Roster(rules, apply_files(tx, rules), conversations.all_moves(tx), setup.secrets, operator)
+    return roster, None if terminal else first_admin.code(setup.settings.data_dir, needed=not roster.admin_handles(tx))
+
+
+def _spending_and_alerts(tx: Tx) -> tuple[list[tuple[str, str, Usage]], list[str]]:
+    longest_month = datetime.fromtimestamp(tx.now, UTC) - timedelta(days=33)
+    return spending.since(tx, longest_month.date().isoformat()), list(entries.of_kind(tx, ALERTS))
 
 
 def _platforms(settings: Settings, session: aiohttp.ClientSession) -> list[Adapter[Any]]:

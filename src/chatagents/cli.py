@@ -45,6 +45,17 @@ def _parser() -> argparse.ArgumentParser:
     commands.add_parser("chat", parents=[common], help="talk to the agents in this terminal")
     commands.add_parser("doctor", parents=[common], help="check the set-up, and name the fix for each problem")
     _add_init_flags(commands.add_parser("init", parents=[common], help="set up platforms and a model, step by step"))
+    agents = commands.add_parser("agents", parents=[common], help="check, export or import agent files")
+    verbs = agents.add_subparsers(dest="verb", metavar="VERB", required=True)
+    verbs.add_parser("check", parents=[common], help="check the agent files, as a start would")
+    export = verbs.add_parser(
+        "export", parents=[common], help="write the agents as they are now, chat changes included"
+    )
+    export.add_argument("folder", type=Path)
+    export.add_argument("slugs", nargs="*", type=str.lower, metavar="SLUG", help="default: all")
+    verbs.add_parser("import", parents=[common], help="add files to the agents' folder").add_argument(
+        "files", nargs="+", type=Path
+    )
     return parser
 
 
@@ -85,6 +96,11 @@ def main() -> None:
             from chatagents.onboarding.doctor import doctor
 
             sys.exit(0 if doctor(config) else 1)
+        if arguments.command == "agents":
+            from chatagents.onboarding import agent_commands
+
+            agent_commands.run(load(config), arguments)
+            return
         if arguments.command == "init":
             from chatagents.onboarding.wizard import init
 
@@ -104,10 +120,11 @@ def _start(setup: Setup, command: str | None) -> None:
     terminal = command == "chat" or not setup.settings.has_platform
     providers = setup.settings.providers.values()
     if not providers or any(provider.preset == "embedded" for provider in providers):
+        from chatagents.admin.definitions import check_files
         from chatagents.onboarding import dialogue, discovery
 
         setup = discovery.with_a_model(setup, dialogue.Dialogue())
-        if not setup.settings.providers:
+        if not check_files(setup)[0].settings.providers:
             print(discovery.NO_MODEL, file=sys.stderr)
     if not setup.settings.has_platform and sys.stdin.isatty():
         print("This is the terminal chat. `chatagents init` connects Telegram or Slack.")

@@ -56,6 +56,22 @@ class Chat:
         await self.say(text, **options)
         return await self.sees(expecting)
 
+    async def picks(self, shown, label, expecting=""):
+        self._read.update(each for each in self.shown if not each.unfinished)
+        await self.taps(shown, label)
+        return await self.sees(expecting)
+
+    async def submits(self, card, *answers, expecting=""):
+        await self.fills(card, *answers)
+        return await self.sees(expecting)
+
+    async def applies(self, command, expecting=""):
+        """Give a command that shows a change, and press Apply. Returns the card."""
+        card = await self.asks(command, expecting)
+        assert "Apply" in card.buttons, card.text
+        await self.picks(card, "Apply")
+        return card
+
     async def taps(self, shown, label):
         await until(lambda: label in shown.buttons, lambda: f"no {label} button on {shown}")
         await self.press(shown, shown.buttons[label])

@@ -13,13 +13,14 @@ from urllib.parse import urlencode
 import aiohttp
 from aiohttp import web
 
-from tests.wire.chat import Chat, Shown
+from tests.wire.chat import Chat, Shown, until
 
 BOT_TOKEN, APP_TOKEN = "xoxb-1111-loopback-bot-token", "xapp-1-loopback-app-token"
 SIGNING_SECRET = "0f1e2d3c4b5a69788796a5b4c3d2e1f0"
 # What each method and event needs, as Slack's reference has it.
 NEEDED_SCOPES = {
     *("chat:write", "users:read", "im:write", "commands", "files:read", "files:write", "app_mentions:read"),
+    "usergroups:read",
     *(f"{kind}:history" for kind in ("channels", "groups", "im", "mpim")),
     *(f"{kind}:read" for kind in ("channels", "groups", "mpim")),
 }
@@ -33,13 +34,15 @@ class ApiError(Exception):
         self.code, self.status, self.retry_after = code, status, retry_after
 
 
-def check_blocks(blocks):
+def check_blocks(blocks, most=50):
     """Return the visible text and the buttons."""
     texts, buttons = [], {}
     markdown = sum(len(block["text"]) for block in blocks if block["type"] == "markdown")
-    if len(blocks) > 50 or markdown > 12_000:
+    if len(blocks) > most or markdown > 12_000:
         raise ApiError("msg_blocks_too_long")
     for block in blocks:
+        if block["type"] == "divider":
+            continue
         if not (block.get("text") or block.get("elements")):
             raise ApiError("invalid_blocks")
         if block["type"] == "markdown":
@@ -60,6 +63,25 @@ def check_blocks(blocks):
         else:
             raise ApiError("invalid_blocks")
     return "\n".join(texts), buttons
+
+
+def check_modal(view):
+    inputs = [block for block in view["blocks"] if block["type"] == "input"]
+    options = [
+        option
+        for block in inputs
+        for option in block["element"].get("options", [{"text": {"text": "-"}, "value": "-"}])
+    ]
+    fits = (
+        all(0 < len(view[part]["text"]) <= 24 for part in ("title", "submit", "close"))
+        and len(view["private_metadata"]) <= 3000
+    )
+    fits &= all(len(option["text"]["text"]) <= 75 and 0 < len(option["value"]) <= 150 for option in options)
+    fits &= all(
+        0 < len(block["element"].get("options", "-")) <= 100 and len(block["block_id"]) <= 255 for block in inputs
+    )
+    if not (fits and 0 < len({block["block_id"] for block in inputs}) == len(inputs) <= 100):
+        raise ApiError("invalid_arguments")
 
 
 def signed(kind, payload, secret=SIGNING_SECRET, age=0):
@@ -85,6 +107,7 @@ class Slack:
         self.request_url, self.verified, self.scopes = "", False, set(NEEDED_SCOPES)
         self.files, self.file_facts, self.downloads, self.may_download = {}, {}, [], asyncio.Event()
         self.may_download.set()
+        self.groups, self.modals, self.homes, self.acks, self.triggers = {}, {}, {}, {}, {}
         self._ticks = itertools.count(1)
 
     @property
@@ -102,7 +125,8 @@ class Slack:
                         self.verified = "c1" in await response.text()
                 for key, envelope in list(self.unconfirmed.items()) if self.verified else ():
                     request = signed(envelope["type"], envelope["payload"])
-                    async with session.post(self.request_url, raise_for_status=True, **request):
+                    async with session.post(self.request_url, raise_for_status=True, **request) as response:
+                        self.acks[key] = json.loads(await response.text() or "null")
                         del self.unconfirmed[key]
 
     def routes(self):
@@ -138,6 +162,7 @@ class Slack:
         self.unconfirmed[envelope["envelope_id"]] = envelope | more
         if self.socket:
             await self.socket.send_json(envelope | more)
+        return envelope["envelope_id"]
 
     async def event(self, event, **more):
         shared = event.get("channel") in self.external_channels
@@ -156,6 +181,7 @@ class Slack:
         try:
             await self.retry_unacknowledged()
             async for message in socket:
+                self.acks[message.json()["envelope_id"]] = message.json().get("payload")
                 self.unconfirmed.pop(message.json()["envelope_id"], None)
         finally:
             if self.socket is socket:
@@ -179,6 +205,7 @@ class Slack:
                     "files.getUploadURLExternal",
                     "files.info",
                     "users.info",
+                    "users.list",
                     "conversations.info",
                     "conversations.replies",
                 ):
@@ -186,7 +213,12 @@ class Slack:
                 answer = {"ok": True} | (self._answer(method, arguments, http) or {})
                 return web.json_response(answer, headers={"x-oauth-scopes": ",".join(self.scopes)})
             except ApiError as error:
-                if error.code not in ("message_not_in_streaming_state", "user_not_found"):
+                if error.code not in (
+                    "message_not_in_streaming_state",
+                    "user_not_found",
+                    "cant_delete_message",
+                    "missing_scope",
+                ):
                     self.refusals.append((method, error.code))
                 raise
         except ApiError as error:
@@ -203,6 +235,32 @@ class Slack:
                 if arguments["user"] not in self.users:
                     raise ApiError("user_not_found")
                 return {"user": self.users[arguments["user"]]}
+            case "users.list":
+                start = int(arguments.get("cursor") or 0)
+                end, users = start + int(arguments["limit"]), list(self.users.values())
+                return {
+                    "members": users[start:end],
+                    "response_metadata": {"next_cursor": str(end) * (end < len(users))},
+                }
+            case "usergroups.list":
+                if "usergroups:read" not in self.scopes:
+                    raise ApiError("missing_scope")
+                return {
+                    "usergroups": [
+                        {"id": f"S{name.upper()}", "handle": name, "name": name.title(), "users": users}
+                        for name, users in self.groups.items()
+                    ]
+                }
+            case "views.open":
+                if (user := self.triggers.pop(arguments["trigger_id"], None)) is None:
+                    raise ApiError("expired_trigger_id")
+                check_modal(arguments["view"])
+                self.modals[user] = arguments["view"] | {"id": f"V{self.ts()}"}
+            case "views.publish":
+                blocks = arguments["view"]["blocks"]
+                text, buttons = check_blocks(blocks, most=100)
+                self.homes[arguments["user_id"]] = Shown(self.ts(), "home", text, buttons=buttons)
+                return {"view": {"id": "VHOME"}}
             case "conversations.info":
                 return {"channel": {"is_ext_shared": arguments["channel"] in self.external_channels}}
             case "files.info":
@@ -271,6 +329,8 @@ class Slack:
                 if streaming is not None and (shown.unfinished and not shown.raw) != streaming:
                     raise ApiError("message_not_in_streaming_state" if streaming else "streaming_state_conflict")
                 return shown
+        if any(message["ts"] == arguments["ts"] for message in self.said):
+            raise ApiError("cant_delete_message" if streaming is None else "message_not_in_streaming_state")
         raise ApiError("message_not_found")
 
     def _write(self, shown, arguments):
@@ -299,7 +359,7 @@ class SlackChat(Chat):
         super().__init__()
         self.server, self.user, self.channel, self.thread = server, user, channel, thread
         self.handle, self.place = f"slack:{user}", f"slack:{channel}"
-        self.last_message = None
+        self.last_message, self.name = None, server.users[user]["profile"]["real_name"]
 
     def within(self, channel, thread=None):
         return SlackChat(self.server, self.user, channel, thread)
@@ -321,7 +381,11 @@ class SlackChat(Chat):
         if text and text.startswith("/") and not mention:
             if not thread:
                 payload = {"command": "/agents", "text": text[1:], "user_id": self.user, "team_id": TEAM}
-                place = {"channel_id": self.channel, "trigger_id": self.server.ts()}
+                place = {
+                    "channel_id": self.channel,
+                    "channel_name": self.channel[1:].lower(),
+                    "trigger_id": self.server.ts(),
+                }
                 return await self.server.deliver("slash_commands", payload | place)
             mention = True
         escaped = (text or "").replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
@@ -358,4 +422,31 @@ class SlackChat(Chat):
         action = {"type": "button", "action_id": value, "value": value, "action_ts": self.server.ts()}
         message = {"ts": shown.id} | ({"thread_ts": shown.thread} if shown.thread else {})
         payload = {"type": "block_actions", "user": {"id": self.user}, "team": {"id": TEAM}, "actions": [action]}
-        await self.server.deliver("interactive", payload | {"channel": {"id": shown.chat}, "message": message})
+        self.server.triggers[trigger := self.server.ts()] = self.user
+        where = (
+            {"view": {"type": "home"}} if shown.chat == "home" else {"channel": {"id": shown.chat}, "message": message}
+        )
+        await self.server.deliver("interactive", payload | where | {"trigger_id": trigger})
+
+    async def opens_home(self):
+        self.server.homes.pop(self.user, None)
+        opened = {"type": "app_home_opened", "user": self.user, "channel": f"D{self.user}", "tab": "home"}
+        await self.server.event(opened | {"event_ts": self.server.ts()})
+        return await until(lambda: self.server.homes.get(self.user))
+
+    async def fills(self, card, *answers):
+        """Open the card's form and send it. None leaves a field empty. Returns the errors that Slack would show."""
+        await self.taps(card, "Open the form")
+        view, values = await until(lambda: self.server.modals.pop(self.user, None)), {}
+        for block, answer in zip(view["blocks"], answers, strict=True):
+            assert answer is not None or block["optional"]
+            element = block["element"]
+            chosen = [option for option in element.get("options", ()) if option["text"]["text"] == answer]
+            assert chosen or "options" not in element
+            values[block["block_id"]] = {
+                element["action_id"]: {"selected_option": chosen[0]} if chosen else {"value": answer}
+            }
+        payload = {"type": "view_submission", "user": {"id": self.user}, "team": {"id": TEAM}}
+        envelope = await self.server.deliver("interactive", payload | {"view": view | {"state": {"values": values}}})
+        await until(lambda: envelope in self.server.acks)
+        return list((self.server.acks[envelope] or {}).get("errors", {}).values())

@@ -46,13 +46,15 @@ def check_message(message):
         if entity["type"] == "text_link" and not re.match(r"https?://[^/\s]+\.\w|tg://", entity["url"]):
             raise ApiError(400, "Bad Request: entity URL is invalid: Wrong HTTP URL")
     keys = [key for row in message.get("reply_markup", {}).get("inline_keyboard", []) for key in row]
-    if not all(1 <= len(key["callback_data"].encode()) <= 64 and key["text"] for key in keys):
+    if len(keys) > 100 or not all(1 <= len(key["callback_data"].encode()) <= 64 and key["text"] for key in keys):
         raise ApiError(400, "Bad Request: BUTTON_DATA_INVALID")
     return {key["text"]: key["callback_data"] for key in keys}
 
 
 class Telegram:
-    def __init__(self):
+    def __init__(self, token=TOKEN, bot=BOT):
+        self.token, self.bot = token, bot
+        self.said, self.deleted, self.menus, self.may_delete_in = [], [], {}, set()
         self.shown, self.drafts, self.calls, self.alerts = [], [], [], []
         self.refusals, self.pings, self.fetched = [], [], []
         self.blocked, self.migrated = set(), {}
@@ -68,7 +70,11 @@ class Telegram:
         self.ids = itertools.count(100)
 
     def routes(self):
-        return [web.post("/bot{token}/{method}", self._call), web.get(f"/file/bot{TOKEN}/files/{{id}}", self._file)]
+        token = "{token}" if self.token == TOKEN else f"{{token:{self.token}}}"
+        return [
+            web.post(f"/bot{token}/{{method}}", self._call),
+            web.get(f"/file/bot{self.token}/files/{{id}}", self._file),
+        ]
 
     async def _file(self, http):
         self.downloads.append(http.match_info["id"])
@@ -105,7 +111,7 @@ class Telegram:
             form = (await http.post()).items()
             parameters = {name: value if name in ("document", "caption") else json.loads(value) for name, value in form}
         try:
-            if http.match_info["token"] != TOKEN:
+            if http.match_info["token"] != self.token:
                 raise ApiError(401, "Unauthorized")
             self.interfere(method, parameters)
             self._check_chat(parameters)
@@ -115,7 +121,7 @@ class Telegram:
             try:
                 return web.json_response({"ok": True, "result": self._answer(method, parameters)})
             except ApiError as error:
-                if not re.search("not modified|to edit not found|too big", error.body["description"]):
+                if not re.search("not modified|to edit not found|too big|be deleted", error.body["description"]):
                     self.refusals.append(error.body)
                 raise
         except ApiError as error:
@@ -142,7 +148,7 @@ class Telegram:
     def _answer(self, method, parameters):
         match method:
             case "getMe":
-                return BOT | {"can_read_all_group_messages": not self.privacy_mode}
+                return self.bot | {"can_read_all_group_messages": not self.privacy_mode}
             case "sendMessage":
                 if parameters.get("message_thread_id") == 1:
                     raise ApiError(400, "Bad Request: message thread not found")
@@ -164,7 +170,7 @@ class Telegram:
                 return {"file_path": f"files/{parameters['file_id']}"}
             case "editMessageText":
                 shown = self._find(parameters, "Bad Request: message to edit not found")
-                if all(shown.raw.get(key) == parameters.get(key) for key in ("text", "entities")):
+                if all(shown.raw.get(key) == parameters.get(key) for key in ("text", "entities", "reply_markup")):
                     raise ApiError(400, "Bad Request: message is not modified")
                 self._write(shown, parameters)
             case "sendMessageDraft":
@@ -172,6 +178,10 @@ class Telegram:
                     raise ApiError(400, "Bad Request: TEXTDRAFT_PEER_INVALID")
                 check_message(parameters)
                 self.drafts.append(parameters)
+            case "deleteMessage" if (parameters["chat_id"], parameters["message_id"]) in self.said:
+                if parameters["chat_id"] < 0 and parameters["chat_id"] not in self.may_delete_in:
+                    raise ApiError(400, "Bad Request: message can't be deleted")
+                self.deleted.append(parameters["message_id"])
             case "deleteMessage":
                 self.shown.remove(self._find(parameters, "Bad Request: message to delete not found"))
             case "answerCallbackQuery":
@@ -184,7 +194,17 @@ class Telegram:
                 return {"url": self.webhook, "pending_update_count": len(self.unconfirmed)}
             case "deleteWebhook":
                 self.webhook = ""
-            case "sendChatAction" | "setMyCommands":
+            case "setMyCommands":
+                commands = parameters["commands"]
+                if len(commands) > 100 or not all(
+                    re.fullmatch(r"[a-z0-9_]{1,32}", each["command"]) and 0 < len(each["description"]) <= 256
+                    for each in commands
+                ):
+                    raise ApiError(400, "Bad Request: BOT_COMMAND_INVALID")
+                self.menus[parameters.get("scope", {}).get("chat_id")] = [each["command"] for each in commands]
+            case "deleteMyCommands":
+                self.menus.pop(parameters.get("scope", {}).get("chat_id"), None)
+            case "sendChatAction":
                 pass
             case _:
                 raise ApiError(404, "Not Found")
@@ -217,7 +237,7 @@ class TelegramChat(Chat):
         self.server, self.chat, self.topic = server, chat, topic
         self.user = {"id": user, "is_bot": False, "first_name": name}
         self.handle, self.place = f"telegram:{user}", f"telegram:{chat}"
-        self.last_message = None
+        self.last_message, self.name = None, name
 
     def within(self, chat, topic=None):
         return TelegramChat(self.server, self.user["id"], self.user["first_name"], chat, topic)
@@ -236,19 +256,22 @@ class TelegramChat(Chat):
         return self.server.alerts
 
     def _frame(self, message_id):
-        chat = {"id": self.chat, "type": "private" if self.chat > 0 else "supergroup"}
+        chat = {"id": self.chat, "type": "private" if self.chat > 0 else "supergroup"} | (
+            {"title": "The group"} if self.chat < 0 else {}
+        )
         frame = {"message_id": message_id, "date": int(time.time()), "chat": chat}
         return frame | ({"message_thread_id": self.topic, "is_topic_message": True} if self.topic else {})
 
     async def say(self, text, mention=False, reply_to=None, **more):
         message = self._frame(next(self.server.ids)) | {"from": self.user}
         if text is not None:
-            message["text"] = f"@desk_bot {text}" if mention else text
+            message["text"] = f"@{self.server.bot['username']} {text}" if mention else text
         if reply_to:
-            message["reply_to_message"] = self._frame(reply_to.id) | {"from": BOT, "text": reply_to.text}
+            message["reply_to_message"] = self._frame(reply_to.id) | {"from": self.server.bot, "text": reply_to.text}
         elif self.topic:
-            message["reply_to_message"] = self._frame(self.topic) | {"from": BOT, "forum_topic_created": {}}
+            message["reply_to_message"] = self._frame(self.topic) | {"from": self.server.bot, "forum_topic_created": {}}
         self.last_message = message | more
+        self.server.said.append((self.chat, message["message_id"]))
         self.server.push(message=self.last_message)
 
     async def attach(self, *files, text=None, mention=False, reply_to=None, **facts):
@@ -264,6 +287,13 @@ class TelegramChat(Chat):
             caption = " ".join(filter(None, ("@desk_bot" * mention, text))) if number == len(files) - 1 else ""
             await self.say(None, reply_to=reply_to, **content, **album, **({"caption": caption} if caption else {}))
 
+    async def fills(self, card, *answers):
+        """Answer a form's questions in turn, with a button where there is one. None skips."""
+        for number, answer in enumerate(answers):
+            card = await self.sees("Type your answer|Choose one|Send it as a message") if number else card
+            label = "Skip" if answer is None else answer
+            await (self.taps(card, label) if label in card.buttons else self.say(answer))
+
     async def redeliver(self):
         self.server.push(message=self.last_message)
 
@@ -271,6 +301,6 @@ class TelegramChat(Chat):
         self.server.push(edited_message=self.last_message | {"text": text, "edit_date": next(self.server.ids)})
 
     async def press(self, shown, data):
-        message = self._frame(shown.id) | {"from": BOT, "text": shown.text}
+        message = self._frame(shown.id) | {"from": self.server.bot, "text": shown.text}
         query = {"id": str(next(self.server.ids)), "from": self.user, "message": message, "data": data}
         self.server.push(callback_query=query)

@@ -1,6 +1,6 @@
 """What drawing has in common on every platform."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, Literal, NamedTuple
 
 import pyromark
@@ -24,23 +24,6 @@ def spans_of(card: Card) -> list[Span]:
         [Span(card.code, "code")] if card.code else [],
     ]
     return [span for block in blocks if block for span in (Span("\n"), *block)][1:]
-
-
-def clean_cut(text: str) -> int:
-    """Where to end a message that could hold `text` and no more."""
-    for boundary in ("\n\n", "\n", ". ", " "):
-        if (found := text.rfind(boundary, len(text) // 2)) > 0:
-            return found + len(boundary)
-    return len(text)
-
-
-def pieces(text: str, limit: int) -> Iterator[str]:
-    start = 0
-    while len(text) - start > limit:
-        end = start + clean_cut(text[start : start + limit])
-        yield text[start:end]
-        start = end
-    yield text[start:]
 
 
 def rewrite_markdown(markdown: str, rewrite: Callable[[dict[str, Any], bytes], bytes | None]) -> str:

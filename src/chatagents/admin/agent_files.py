@@ -7,10 +7,11 @@ from pathlib import Path
 from chatagents.domain.adapter import SetupError
 from chatagents.domain.agent import Definition
 from chatagents.domain.fields import SLUG, plain_key
-from chatagents.settings.document import Document, read_text
+from chatagents.settings.document import Document, as_yaml, read_text
 from chatagents.store.agents import Fields
 
 STARTERS = Path(__file__).parent.parent / "starters"
+LONGEST_FRONT_MATTER = 50_000
 _FENCE = re.compile(r"(-{3,}|[—–]-?)\s*")  # Phones and word processors turn hyphens into dashes.
 _SETTING = re.compile(r"\s*([\w -]+?)\s*:")
 _ACCESS_KEYS = {"owner", "visibility", "team", "channels", "approvers", "status"}
@@ -56,16 +57,30 @@ def read_folder(folder: Path) -> dict[str, AgentFile]:
     return files
 
 
+def slug_of(path: Path) -> str:
+    return "-".join(path.stem.lower().split())
+
+
 def read_file(path: Path) -> AgentFile:
-    slug = "-".join(path.stem.lower().split())
-    if not re.fullmatch(SLUG, slug):
+    if not re.fullmatch(SLUG, slug := slug_of(path)):
         raise SetupError(f"{path}:1: the file's name is the agent's slug. Use up to 48 letters a-z, digits, - and _.")
-    document, briefing = _split(path, read_text(path).split("\n"))
+    return parse(path, slug, read_text(path))
+
+
+def parse(path: Path, slug: str, text: str) -> AgentFile:
+    """`path` only names the file in errors."""
+    document, briefing = _split(path, text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n").split("\n"))
     given = document.values | ({"briefing": briefing} if briefing else {})
     if "briefing" not in map(plain_key, given):
         raise SetupError(f"{path}:1: the agent has no briefing. Write its instructions below the front matter.")
     document.validate(Definition, given)
     return AgentFile(slug, {plain_key(key): value for key, value in given.items()}, document)
+
+
+def written(agent: Definition) -> str:
+    fields = agent.fields()
+    briefing = fields.pop("briefing")
+    return f"---\n{as_yaml(fields)}---\n{briefing}\n"
 
 
 def _split(path: Path, lines: list[str]) -> tuple[Document, str]:
@@ -77,6 +92,11 @@ def _split(path: Path, lines: list[str]) -> tuple[Document, str]:
         if len(fences) < 2:
             raise SetupError(f"{path}:{fences[0] + 1}: the front matter is never closed. End it with a line of ---.")
         opening, closing = fences[:2]
+        if sum(map(len, lines[opening:closing])) > LONGEST_FRONT_MATTER:
+            raise SetupError(
+                f"{path}:{opening + 1}: the front matter is longer "
+                f"than {LONGEST_FRONT_MATTER:,} characters. Shorten it."
+            )
         for number in range(opening + 1, closing):
             if keys[number] in ("name", "description") and re.match(r"[^:]+:\s*[^\s\"'].*\s#\w", lines[number]):
                 raise SetupError(

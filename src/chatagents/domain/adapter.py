@@ -5,11 +5,12 @@ from typing import Protocol, TypeVar
 
 from chatagents.domain.address import Spot
 from chatagents.domain.content import Answer, Content
-from chatagents.domain.events import Event, Moved, Said, Tap
+from chatagents.domain.events import News, Said, Tap
 from chatagents.domain.files import Attachment
+from chatagents.domain.forms import Form
 
 Part = TypeVar("Part")
-Sink = Callable[[Sequence[Event | Moved]], Awaitable[None]]
+Sink = Callable[[Sequence[News]], Awaitable[None]]
 """Returns once the events are committed. An adapter acknowledges them only after that."""
 
 
@@ -64,8 +65,21 @@ class Adapter(Protocol[Part]):
     knows_colleagues: bool
     """The platform says who works at the company, so someone never seen here may still be a member."""
 
-    async def connect(self, commands: Sequence[tuple[str, str]]) -> None:
-        """Check the credentials and learn `bot`. `commands` are names and summaries for a menu."""
+    has_forms: bool
+    """It can show a whole form. Otherwise one is asked a question at a time."""
+    name: str
+    """What people call the bot."""
+
+    async def connect(self) -> None:
+        """Check the credentials, and learn `bot` and `name`."""
+
+    async def set_menu(self, commands: Sequence[tuple[str, str]], user: str = "") -> None:
+        """Names and summaries, for everyone or for one user. An empty menu gives that user everyone's."""
+
+    async def locate(self, chat: str, user: str) -> Spot:
+        """A place to start talking in a chat."""
+
+    async def open_form(self, tap: Tap, form_id: str, form: Form) -> None: ...
 
     async def listen(self, sink: Sink) -> None: ...
 

@@ -1,26 +1,45 @@
 """An agent's definition: what a file or a change can say about it."""
 
+import re
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
+from chatagents.domain.conditions import arguments_in
 from chatagents.domain.fields import (
-    Approver,
+    Approvers,
     Handle,
+    Handles,
     MisplacedError,
     ModelName,
     Seconds,
     Section,
     Slug,
+    Slugs,
     Tier,
     listed,
     word,
 )
+from chatagents.domain.text import unquoted
 
 ORCHESTRATOR = "orchestrator"
+# People's slugs can hold neither of these marks.
+SYSTEM_MARK, DELETED_MARK = "_", "~"
+BUILDER = f"{SYSTEM_MARK}builder"
+ASK_IF = "ask if "
+
+
+def _grant(value: object) -> str:
+    if found := re.fullmatch(r"ask\s+(?:if|when)\s+(.*)", unquoted(str(value)), re.IGNORECASE | re.DOTALL):
+        arguments_in(found[1])
+        return ASK_IF + found[1]
+    if word(value) not in ("allow", "ask", "deny", "default"):
+        raise ValueError(f"`{value}` is not a grant. Use allow, ask, deny, or a condition like `ask if amount > 100`.")
+    return word(value)
+
 
 Mode = Annotated[Literal["passive", "mention", "always"], BeforeValidator(word)]
-Grant = Annotated[Literal["allow", "ask", "deny", "default"], BeforeValidator(word)]
+Grant = Annotated[str, BeforeValidator(_grant)]
 Visibility = Annotated[Literal["personal", "team", "everyone"], BeforeValidator(word)]
 Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
 
@@ -32,18 +51,46 @@ def _switch(value: object) -> str:
 class Budget(Section):
     tokens: int | None = Field(default=None, gt=0)
     usd: float | None = Field(default=None, gt=0)
+    day_usd: float | None = Field(default=None, gt=0)
+    month_usd: float | None = Field(default=None, gt=0)
+
+
+class Bounds(Section):
+    """What the agent must ask about, whatever its grants."""
+
+    irreversible: bool = True
+    spending: bool = True
+    usd: float | None = Field(default=None, gt=0)
+
+
+class Mandate(Section):
+    owns: str = Field(default="", max_length=4000)
+    alone: str = Field(default="", max_length=4000)
+    escalate: str = Field(default="", max_length=4000)
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _list_as_text(cls, given: Any) -> Any:
+        return "; ".join(map(str, given)) if isinstance(given, list) else given
 
 
 class Definition(Section):
     briefing: str = Field(min_length=1, max_length=100_000)
     name: str = Field(default="", max_length=64)
+    icon: str = Field(default="", max_length=12)
     description: str = Field(default="", max_length=1000)
+    category: str = Field(default="", max_length=64)
     examples: tuple[str, ...] = ()
+    mandate: Mandate = Mandate()
+    rank: Annotated[Literal["ceo", "supervisor", "worker"], BeforeValidator(word)] = "worker"
     status: Annotated[Literal["draft", "active", "inactive", "archived"], BeforeValidator(word)] = "active"
     team: Slug | None = None
+    sub_team: str = Field(default="", max_length=64)
     owner: Handle | None = None
     visibility: Visibility | None = None
-    role: Annotated[Literal["worker", "reader", "none"], BeforeValidator(word)] = "worker"
+    allowed: Handles = ()
+    barred: Handles = ()
+    role: Slug = "worker"
     tier: Tier = "high"
     model: ModelName | None = None
     fallback: ModelName | None = None
@@ -57,11 +104,21 @@ class Definition(Section):
     max_steps: int = Field(default=5, ge=1, le=100)
     budget: Budget = Budget()
     tools: dict[Slug, Grant] = Field(default_factory=dict)
-    approvers: Annotated[tuple[Approver, ...], BeforeValidator(listed)] = ()
+    borrowed: Slugs = ()
+    """Those of its tools that it has only for as long as an admin offers them to members."""
+    secrets: Slugs = ()
+    bounds: Bounds = Bounds()
+    approvers: Approvers = ()
+    escalate_to: Approvers = ()
     prompt_timeout: Seconds = 86400
     channels: dict[Handle, Mode] = Field(default_factory=dict)
     voice: Annotated[Literal["off", "on", "confirm"], BeforeValidator(_switch)] = "on"
     reports_to: Slug | None = None
+    bot: Slug | None = None
+    """The secret that holds the token of its own bot."""
+    show_cost: bool = False
+    minutes_saved: float = Field(default=0, ge=0, le=10_000)
+    hourly_rate: float | None = Field(default=None, ge=0, le=100_000)
 
     @classmethod
     def keeps_empty(cls, name: str) -> bool:
@@ -74,6 +131,11 @@ class Definition(Section):
         if given is None:
             raise ValueError("this is empty. Fill it in, or remove the line.")
         return given
+
+    @field_validator("mandate", mode="before")
+    @classmethod
+    def _lone_mandate(cls, given: Any) -> Any:
+        return {"owns": given} if isinstance(given, str) else given
 
     @field_validator("examples", mode="before")
     @classmethod
@@ -101,6 +163,14 @@ class Definition(Section):
             raise MisplacedError("a team's agent needs a team. Add `team: NAME`.", "visibility")
         return self
 
+    @property
+    def audience(self) -> Visibility:
+        return self.visibility or ("team" if self.team else "personal" if self.owner else "everyone")
+
+    def fields(self) -> dict[str, Any]:
+        """What differs from the defaults, in one spelling that reads back as the same definition."""
+        return self.model_dump(mode="json", exclude_defaults=True, include=set(Definition.model_fields))
+
 
 class Agent(Definition):
     """One immutable version of a definition."""
@@ -114,5 +184,14 @@ class Agent(Definition):
         return self.name or self.slug.replace("-", " ").replace("_", " ").capitalize()
 
     @property
-    def audience(self) -> Visibility:
-        return self.visibility or ("team" if self.team else "personal" if self.owner else "everyone")
+    def label(self) -> str:
+        return f"{self.icon} {self.title}".strip()
+
+    @property
+    def is_system(self) -> bool:
+        """Built in, and never routed to. The Orchestrator is not one of these."""
+        return self.slug.startswith(SYSTEM_MARK)
+
+    @property
+    def is_deleted(self) -> bool:
+        return DELETED_MARK in self.slug

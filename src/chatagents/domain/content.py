@@ -33,6 +33,14 @@ class Card(Struct, frozen=True, tag=True, omit_defaults=True):
     """Up to LONGEST_FOOTER characters. It never changes how a card is split, so a card can be rewritten."""
     buttons: tuple[Button, ...] = ()
     takes_text: bool = False
+    is_menu: bool = False
+    """Nothing waits for its buttons: they are only a way to go on."""
+
+
+class Home(Struct, frozen=True, tag=True):
+    """A person's own page, on a platform that has one."""
+
+    cards: tuple[Card, ...]
 
 
 class File(Struct, frozen=True, tag=True):
@@ -43,7 +51,7 @@ class File(Struct, frozen=True, tag=True):
     text: str
 
 
-Content = Answer | Card | File
+Content = Answer | Card | File | Home
 
 
 class Outgoing(Struct, frozen=True, omit_defaults=True):
@@ -59,3 +67,5 @@ class Outgoing(Struct, frozen=True, omit_defaults=True):
     prompt: str = ""
     agent: str = ""
     """The slug of the agent that a reply to this message is meant for."""
+    if_refused: str = ""
+    """What to tell the person if `preview` cannot be removed."""

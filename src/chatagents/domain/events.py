@@ -1,13 +1,13 @@
 """Everything that can start work. An event's key is its identity: a repeat is dropped."""
 
 import re
+from typing import Any
 
 from msgspec import Struct
 
 from chatagents.domain.address import Address, Spot
 from chatagents.domain.files import Attachment, Enclosed
 from chatagents.domain.people import Sender
-from chatagents.domain.text import QUOTES
 
 
 class Said(Struct, frozen=True):
@@ -19,6 +19,29 @@ class Said(Struct, frozen=True):
     ours: bool = False
     attachments: tuple[Attachment, ...] = ()
     """Only if a colleague sent them."""
+
+
+class Draft(Struct, frozen=True):
+    """Changes to a definition that a file or a model came up with. None takes a field back to its default."""
+
+    changes: dict[str, Any]
+    version: int = 0
+    """The one that they were made against."""
+    note: str = ""
+
+
+class Command(Struct, frozen=True, omit_defaults=True):
+    """Only the name and the rest can be typed. The others come from buttons and forms."""
+
+    name: str
+    rest: str = ""
+    page: int = 0
+    replaces: int = 0
+    """The outbox item that the reply is drawn over."""
+    answers: dict[str, str] = {}
+    draft: Draft | None = None
+    approved: str = ""
+    """The digest of the change on which the person pressed Apply."""
 
 
 class _Event(Struct, frozen=True, tag=True, omit_defaults=True):
@@ -46,6 +69,13 @@ class Message(_Event, frozen=True):
     """Set when the client may have cut a paste here: what belongs between this text and the rest."""
     revises: str = ""
     """For an edit, the key of the original."""
+    sealed: str = ""
+    """Its words, encrypted because they may hold a secret. `text` then has at most a command's name."""
+    leaks: bool = False
+    """A secret stands in it for all in the chat to see."""
+    chat_name: str = ""
+    meant_for: tuple[str, ...] = ()
+    """Other bots that it addresses, by name in lower case."""
 
 
 class Tap(_Event, frozen=True):
@@ -53,12 +83,32 @@ class Tap(_Event, frozen=True):
     button: str
     receipt: str = ""
     """What the adapter needs to answer this tap."""
+    at_home: bool = False
+
+
+class Filled(_Event, frozen=True):
+    """A whole form was sent."""
+
+    sender: Sender
+    form: str
+    answers: dict[str, str]
+    confidential: tuple[str, ...] = ()
+    """The answers that must be sealed before this is stored."""
+
+
+class Commanded(_Event, frozen=True):
+    """A command that a button or a form gives on a person's behalf."""
+
+    person: int
+    command: Command
 
 
 class Arrived(_Event, frozen=True):
     """The person opened a chat that shows none of its earlier messages."""
 
     sender: Sender
+    at_home: bool = False
+    """They opened their own page instead."""
 
 
 class Task(_Event, frozen=True):
@@ -71,13 +121,14 @@ class Task(_Event, frozen=True):
     reason: str
     may_hand_back: bool = False
     enclosed: Enclosed | None = None
+    subject: tuple[str, int] | None = None
 
 
 class Resume(_Event, frozen=True):
     run: int
 
 
-Event = Message | Tap | Arrived | Task | Resume
+Event = Message | Tap | Filled | Commanded | Arrived | Task | Resume
 
 
 class Moved(Struct, frozen=True):
@@ -87,14 +138,26 @@ class Moved(Struct, frozen=True):
     chat: str
 
 
-class Command(Struct, frozen=True):
-    name: str
-    rest: str
+class Listed(Struct, frozen=True):
+    handle: str
+    sender: Sender
+    gone: bool = False
 
-    def first_word(self) -> tuple[str, str]:
-        """The first argument without the capitals, quotes and punctuation of a phone, and what follows."""
-        first, *others = self.rest.split(maxsplit=1) or [""]
-        return first.strip(QUOTES + "@:,.?!*`").lower(), "".join(others)
+
+class Directory(Struct, frozen=True):
+    """What a platform says about who works at the company."""
+
+    people: tuple[Listed, ...] = ()
+    groups: dict[str, "Group"] | None = None
+    """All of them, by id."""
+
+
+class Group(Struct, frozen=True):
+    names: tuple[str, ...]
+    handles: tuple[str, ...]
+
+
+News = Event | Moved | Directory
 
 
 def command_in(text: str) -> Command | None:

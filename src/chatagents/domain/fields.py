@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from typing import Annotated, Any, Literal, get_args
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, PlainSerializer, TypeAdapter, model_validator
 
 from chatagents.domain.text import QUOTES, suggest
 
@@ -84,6 +84,11 @@ def _seconds(value: object) -> object:
     return seconds
 
 
+def _with_unit(seconds: float) -> str:
+    unit, size = next((each for each in (("d", 86400), ("h", 3600), ("m", 60)) if not seconds % each[1]), ("s", 1))
+    return f"{seconds / size:.10g}{unit}"
+
+
 _HANDLE = r"telegram:-?\d+|slack:[A-Z][A-Z0-9]+|terminal:me"
 _HANDLE_FIX = "Write platform:id, like telegram:1001 or slack:U024BE7LH; /whoami shows the id."
 SLUG = r"[a-z0-9][a-z0-9_-]{0,47}"
@@ -100,7 +105,11 @@ ModelName = Annotated[
         lambda value: re.sub(r"^[^/]*", lambda provider: provider[0].lower(), str(value).strip(QUOTES + " ")),
     ),
 ]
-Seconds = Annotated[float, BeforeValidator(_seconds)]
+Seconds = Annotated[float, BeforeValidator(_seconds), PlainSerializer(_with_unit)]
+Slugs = Annotated[tuple[Slug, ...], BeforeValidator(listed)]
+Approvers = Annotated[tuple[Approver, ...], BeforeValidator(listed)]
+as_handle = TypeAdapter(Handle).validate_python
+as_seconds = TypeAdapter(Seconds).validate_python
 _TierName = Literal["frontier", "high", "balanced", "cheap"]
 TIERS = get_args(_TierName)
 Tier = Annotated[_TierName, BeforeValidator(word)]

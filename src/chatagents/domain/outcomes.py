@@ -14,6 +14,23 @@ class Waiting(Struct, frozen=True):
     """A prompt is open; settling it queues the run again."""
 
 
+class Paused(Struct, frozen=True):
+    """An admin has paused all work. Resuming queues the run again."""
+
+
+class Halted(Struct, frozen=True):
+    """The agent may no longer act for this person here."""
+
+    sentence: str
+
+
+class Concluded(Struct, frozen=True):
+    """A tool has said all that there is to say."""
+
+    result: str
+    """What the model reads of it in later turns."""
+
+
 class Routed(Struct, frozen=True):
     agent: str
 
@@ -38,6 +55,8 @@ class OutOfBudget(Struct, frozen=True):
 class Failed(Struct, frozen=True):
     sentence: str
     retry_label: str = "Retry"
+    by_model: bool = False
+    """Its provider is down, or will not serve this account."""
 
 
-Outcome = Answered | Waiting | Routed | HandedBack | Declined | OutOfBudget | Failed
+Outcome = Answered | Concluded | Waiting | Paused | Halted | Routed | HandedBack | Declined | OutOfBudget | Failed

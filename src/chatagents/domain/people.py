@@ -5,8 +5,8 @@ from typing import Literal
 from msgspec import Struct
 
 Rank = Literal["stranger", "member", "admin"]
-Standing = Literal["unknown", "asked", "rejected", "member", "admin"]
-"""What was decided about a person in chat. Settings and workspace membership come on top."""
+Standing = Literal["unknown", "asked", "rejected", "member", "admin", "demoted", "removed"]
+"""What was decided about a person in chat. Settings and workspace membership come on top of all but the last two."""
 
 
 class Sender(Struct, frozen=True):

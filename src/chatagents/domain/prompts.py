@@ -6,7 +6,11 @@ from msgspec import Struct
 
 from chatagents.domain.address import Spot
 from chatagents.domain.content import Card
-from chatagents.domain.events import Event
+from chatagents.domain.events import Command, Event
+from chatagents.domain.forms import Form
+
+SPENDING = "the spending bound"
+"""In place of a call's id, when a run asks whether it may spend more."""
 
 
 class _Request(Struct, frozen=True, tag=True, omit_defaults=True):
@@ -46,8 +50,36 @@ class Offer(_Request, frozen=True):
     events: tuple[Event | None, ...]
 
 
-AgentRequest = Approval | Question | Verdict
-Request = AgentRequest | Admission | Offer
+class Escalation(_Request, frozen=True):
+    """People are called in, and the agent keeps quiet in this conversation until they release it."""
+
+    summary: str
+    conversation: int
+
+
+class Menu(_Request, frozen=True):
+    """Buttons that each give a command, as often as they are tapped."""
+
+    commands: tuple[Command, ...]
+
+
+class Proposal(_Request, frozen=True):
+    """A change that waits for Apply, which gives its command again and so checks everything again."""
+
+    command: Command
+
+
+class Asking(_Request, frozen=True):
+    """A command that waits for the rest of its form."""
+
+    command: Command
+    form: Form
+    whole: bool
+
+
+AgentRequest = Approval | Question | Verdict | Escalation
+CommandRequest = Menu | Proposal | Asking
+Request = AgentRequest | CommandRequest | Admission | Offer
 
 
 class Prompt(Struct, frozen=True, omit_defaults=True):
@@ -63,3 +95,5 @@ class Prompt(Struct, frozen=True, omit_defaults=True):
     root: int = 0
     agents: tuple[str, ...] = ()
     """The slugs from the run's top agent down to the one that asks."""
+    from_guest: bool = False
+    reassigned_to: tuple[str, ...] = ()

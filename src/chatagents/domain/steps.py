@@ -6,9 +6,14 @@ from msgspec import Struct
 
 from chatagents.domain.address import Spot
 from chatagents.domain.files import Enclosed, StoredFile
+from chatagents.domain.text import dollars
 
-Status = Literal["running", "waiting", "answered", "passed", "declined", "stopped", "out_of_budget", "failed"]
+Status = Literal["running", "waiting", "paused", "answered", "passed", "declined", "stopped", "out_of_budget", "failed"]
 Limit = Literal["steps", "tokens", "output"]
+
+
+FROM_CHAT = ("message", "command")
+"""The triggers that are someone writing in the chat."""
 
 
 class Assignment(Struct, frozen=True, omit_defaults=True):
@@ -25,6 +30,8 @@ class Assignment(Struct, frozen=True, omit_defaults=True):
     may_hand_back: bool = False
     passed_by: tuple[str, ...] = ()
     enclosed: Enclosed | None = None
+    subject: tuple[str, int] | None = None
+    """The slug and version of the agent that this run is to redraft."""
 
 
 class Usage(Struct, frozen=True, omit_defaults=True):
@@ -37,6 +44,12 @@ class Usage(Struct, frozen=True, omit_defaults=True):
     @property
     def tokens(self) -> int:
         return self.input + self.output
+
+    @property
+    def cost(self) -> str:
+        if not self.unpriced:
+            return dollars(self.usd)
+        return f"{dollars(self.usd)} and more with no price" if self.usd else "no price"
 
     def __add__(self, other: "Usage") -> "Usage":
         return Usage(

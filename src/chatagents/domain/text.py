@@ -1,8 +1,9 @@
 """Small operations on text that several packages share."""
 
 import difflib
+import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 QUOTES = "\"'“”‘’„«»"
 SERVICE_NOTE = "[Service note]"
@@ -13,6 +14,25 @@ _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 def storable(text: str) -> str:
     """JSON can carry NUL and half a surrogate pair; databases and UTF-8 cannot."""
     return _UNSTORABLE.sub("\ufffd", text)
+
+
+def straight_quotes(text: str) -> str:
+    return re.sub("[“”„«»]", '"', re.sub("[‘’]", "'", text))
+
+
+def unquoted(text: str) -> str:
+    """Without one pair of quotes around the whole of it."""
+    found = re.fullmatch(f'[{QUOTES}`]([^"“”„«»`]*)[{QUOTES}`]', text := text.strip())
+    return found[1].strip() if found else text
+
+
+def spelled_out(text: str) -> str:
+    """With invisible and direction-changing characters as escapes, for whoever must approve it."""
+    return "".join(char if char.isprintable() or char == "\n" else json.dumps(char)[1:-1] for char in text)
+
+
+def dollars(amount: float) -> str:
+    return f"${amount:,.2f}" if amount >= 0.1 or not amount else f"${amount:f}".rstrip("0").ljust(5, "0")
 
 
 def one_line(text: str, limit: int) -> str:
@@ -49,3 +69,20 @@ def duration_words(seconds: float) -> str:
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def clean_cut(text: str) -> int:
+    """Where to end a message that could hold `text` and no more."""
+    for boundary in ("\n\n", "\n", ". ", " "):
+        if (found := text.rfind(boundary, len(text) // 2)) > 0:
+            return found + len(boundary)
+    return len(text)
+
+
+def pieces(text: str, limit: int) -> Iterator[str]:
+    start = 0
+    while len(text) - start > limit:
+        end = start + clean_cut(text[start : start + limit])
+        yield text[start:end]
+        start = end
+    yield text[start:]

@@ -14,6 +14,12 @@ from chatagents.domain.files import UnreadableError
 from chatagents.media.protocol import Job, ModelUnavailableError, Report
 
 IDLE_FOR = 1800
+# A worker opens whatever people send, so it gets only what it needs to start, use a GPU and download a model.
+_INHERITED = re.compile(
+    r"PATH|HOME|LANG|TMPDIR|TE?MP|SYSTEMROOT|USERPROFILE|\w+_PROXY|\w+_CA_BUNDLE|\w*LD_LIBRARY_PATH"
+    r"|(PYTHON|LC_|XDG_|HF_|SSL_CERT_|CUDA_|NVIDIA_|OMP_|CT2_)\w+",
+    re.IGNORECASE,
+)
 Progress = Callable[[int], Awaitable[None]]
 
 log = logging.getLogger(__name__)
@@ -53,10 +59,7 @@ class Pool:
             timer.cancel()
             if process.returncode is None:
                 return process
-        # It opens whatever people send, so variables named like credentials are withheld, bar the hub's.
-        environment = {
-            name: value for name, value in os.environ.items() if not re.search("(?<!^HF_)TOKEN|KEY|SECRET|PASSW", name)
-        }
+        environment = {name: value for name, value in os.environ.items() if _INHERITED.fullmatch(name)}
         pipe = asyncio.subprocess.PIPE
         return await asyncio.create_subprocess_exec(
             sys.executable, "-P", "-m", "chatagents.media.worker", stdin=pipe, stdout=pipe, env=environment

@@ -18,7 +18,10 @@ from chatagents.settings.load import Setup, with_preset
 from chatagents.settings.presets import DEFAULT_GGUF, ollama_url
 from chatagents.settings.schema import Provider, Settings
 
-NO_MODEL = "No model is set up, so agents cannot answer yet. Run `chatagents init`, or put OPENAI_API_KEY in .env."
+NO_MODEL = (
+    "No model is set up, so agents cannot answer yet. Use /connect in the chat, "
+    "run `chatagents init`, or put OPENAI_API_KEY in .env."
+)
 MOST_OLLAMA_MODELS = 30
 
 
@@ -50,11 +53,22 @@ def ollama_models(setup: Setup, base_url: str | None = None) -> list[str] | None
 
 def with_a_model(setup: Setup, dialogue: Dialogue) -> Setup:
     """The set-up with a provider if one can be found or is agreed to, and its model files at hand."""
-    if not setup.settings.providers:
+    if not setup.settings.providers and not _connected_in_chat(setup):
         setup = setup.with_settings(providers=find_provider(setup, dialogue))
-    providers = setup.settings.providers
-    used = in_use(setup.settings, check_files(setup.settings.agents_dir, setup.settings))
+    providers, (rules, agents) = setup.settings.providers, check_files(setup)
+    used = in_use(rules.settings, agents).keys() & providers.keys()
     return setup.with_settings(providers=providers | {name: at_hand(providers[name]) for name in used})
+
+
+def _connected_in_chat(setup: Setup) -> bool:
+    """Whether every model in use is at a provider that was added with /connect."""
+    rules, agents = check_files(setup, strictly=False)
+    named = [*(model for chain in rules.settings.tiers.values() for model in chain), *_of_agents(agents)]
+    return bool(rules.settings.providers) and all(each.partition("/")[0] in rules.settings.providers for each in named)
+
+
+def _of_agents(agents: Sequence[Agent]) -> list[str]:
+    return [model for agent in agents for model in (agent.model, agent.fallback) if model]
 
 
 def in_use(settings: Settings, agents: Sequence[Agent]) -> dict[str, list[str]]:
@@ -62,16 +76,15 @@ def in_use(settings: Settings, agents: Sequence[Agent]) -> dict[str, list[str]]:
     models = [*tier_models(settings, "high"), *(model for chain in settings.tiers.values() for model in chain)]
     models += [model for agent in agents if agent.status == "active" for model in models_of(settings, agent)]
     by_provider = defaultdict(list)
-    for model in dict.fromkeys(models):
+    for model in dict.fromkeys(each for each in models if each.partition("/")[0] in settings.providers):
         by_provider[model.partition("/")[0]].append(model)
     return by_provider or {name: [] for name in list(settings.providers)[:1]}
 
 
-def named_models(settings: Settings) -> list[str]:
-    """Those that the settings or an agent file spell out."""
-    agents = check_files(settings.agents_dir, settings)
-    of_agents = [model for agent in agents for model in (agent.model, agent.fallback) if model]
-    return [*of_agents, *(model for chain in settings.tiers.values() for model in chain)]
+def named_models(setup: Setup) -> list[str]:
+    """Those that the settings or an agent spell out."""
+    rules, agents = check_files(setup)
+    return [*_of_agents(agents), *(model for chain in rules.settings.tiers.values() for model in chain)]
 
 
 def at_hand(provider: Provider) -> Provider:

@@ -11,8 +11,9 @@ from chatagents.domain.agent import Agent
 from chatagents.domain.clock import Clock
 from chatagents.domain.findings import Finding
 from chatagents.domain.text import counted, one_line
-from chatagents.onboarding import discovery, gguf, trial
+from chatagents.onboarding import discovery, gguf
 from chatagents.onboarding.dialogue import Dialogue
+from chatagents.runtime.models import trial
 from chatagents.runtime.models.interface import ModelError
 from chatagents.runtime.models.providers import chat_models, default_model
 from chatagents.settings.load import load, overridden
@@ -44,7 +45,9 @@ class _Doctor:
         self.report(Finding("ok", "The settings are valid."))
         agents: list[Agent] = []
         try:
-            agents = check_files(settings.agents_dir, settings)
+            rules, agents = check_files(setup)
+            settings = rules.settings
+            setup.secrets.add(secret.value for secret in rules.secrets.values() if secret.value)
             self.report(
                 Finding("ok", f"{counted(len(agents) - 1, 'agent')} besides the Orchestrator, with valid files.")
             )

@@ -10,8 +10,9 @@ from pathlib import Path
 from chatagents.domain.adapter import SetupError
 from chatagents.domain.findings import Finding
 from chatagents.domain.text import suggest
-from chatagents.onboarding import discovery, gguf, trial
+from chatagents.onboarding import discovery, gguf
 from chatagents.onboarding.step import Step
+from chatagents.runtime.models import trial
 from chatagents.runtime.models.interface import ModelError
 from chatagents.runtime.models.providers import chat_models, default_model, tier_models
 from chatagents.settings.load import Setup
@@ -199,7 +200,7 @@ def _save(step: Step, setup: Setup, draft: _Draft, model: str) -> None:
     if setup.settings.providers and not home.get("providers"):
         # The provider that the environment implies stops being implied once the file names any.
         implied = {"base_url": "OPENAI_BASE_URL", "api_key": "OPENAI_API_KEY"}
-        if name == "openai" or any(each.startswith("openai/") for each in discovery.named_models(setup.settings)):
+        if name == "openai" or any(each.startswith("openai/") for each in discovery.named_models(setup)):
             for entry, variable in implied.items():
                 if value := setup.environment.get(variable):
                     home.keep_secret(variable, value)

@@ -12,8 +12,7 @@ from chatagents.onboarding.dialogue import Dialogue
 from chatagents.onboarding.home import Home
 from chatagents.onboarding.model_step import choose_model
 from chatagents.onboarding.step import Step
-from chatagents.settings.load import DEFAULT_FILE
-from chatagents.settings.schema import Settings
+from chatagents.settings.load import DEFAULT_FILE, Setup
 from chatagents.store.database import InUseError, open_database
 
 
@@ -37,7 +36,7 @@ def init(config: Path | None, flags: Namespace) -> bool:
         "Admins are warned at 80% of a day's or month's cap. To change one, set it under `limits`, like day_usd.",
     )
 
-    code, running = asyncio.run(_open_installation(settings))
+    code, running = asyncio.run(_open_installation(home.setup()))
     dialogue.heading("Ready")
     dialogue.say(f"Settings are in {home.file}, secrets in {home.dotenv}, and agents in {settings.agents_dir}.")
     for variable in home.shadowed:
@@ -53,13 +52,13 @@ def init(config: Path | None, flags: Namespace) -> bool:
     return dialogue.interactive and not running and dialogue.confirm("Start it now?", default=True)
 
 
-async def _open_installation(settings: Settings) -> tuple[str | None, bool]:
+async def _open_installation(setup: Setup) -> tuple[str | None, bool]:
     """Write the starter agents if there are none. Return the first admin's code, and whether it is running."""
     try:
-        database = await open_database(settings.database, settings.data_dir, Clock())
+        database = await open_database(setup.settings.database, setup.settings.data_dir, Clock())
     except InUseError:
         return None, True
     try:
-        return (await database.write(lambda tx: open_roster(tx, settings)))[1], False
+        return (await database.write(lambda tx: open_roster(tx, setup)))[1], False
     finally:
         await database.close()

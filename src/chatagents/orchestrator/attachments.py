@@ -132,7 +132,7 @@ class Attachments:
     async def _fetch(self, spot: Spot, attachment: Attachment) -> bytes:
         for attempt in range(FETCH_TRIES):
             try:
-                return await self._core.voice.adapters[spot.address.platform].download(attachment)
+                return await self._core.voice.bots[spot.address].download(attachment)
             except DeliveryError as error:
                 log.warning("An attachment could not be fetched: %s", error)
                 if not isinstance(error, ThrottledError | UnavailableError):

@@ -8,8 +8,8 @@ from msgspec.structs import replace
 
 from chatagents.domain.content import LONGEST_FOOTER, Button, Card
 from chatagents.domain.people import Person
-from chatagents.domain.prompts import AgentRequest, Approval, Question, Verdict
-from chatagents.domain.text import duration_words, one_line
+from chatagents.domain.prompts import SPENDING, AgentRequest, Approval, Escalation, Question, Verdict
+from chatagents.domain.text import duration_words, one_line, spelled_out
 
 LONGEST_LABEL = 40
 _YES_NO = (Button("Approve", "", "yes"), Button("Reject", "", "no"))
@@ -21,16 +21,20 @@ def who(person: Person) -> str:
 
 
 def exact(arguments: dict[str, Any]) -> str:
-    """JSON in which invisible and direction-changing characters are spelled out."""
-    text = json.dumps(arguments, indent=2, ensure_ascii=False)
-    return "".join(char if char.isprintable() or char == "\n" else json.dumps(char)[1:-1] for char in text)
+    return spelled_out(json.dumps(arguments, indent=2, ensure_ascii=False))
 
 
-def for_request(request: AgentRequest, agents: Sequence[str], asker: Person, lifetime: float) -> Card:
+def for_request(request: AgentRequest, agents: Sequence[str], asker: Person, lifetime: float, place: str) -> Card:
     """`agents` are names, from the one that speaks down to the one that asks."""
     facts = [("Asked by", who(asker)), *([("Through", " → ".join(agents[1:]))] if agents[1:] else [])]
     footer = f"Expires in {duration_words(lifetime)}."
     match request:
+        case Approval(call=call, arguments=figures) if call == SPENDING:
+            return Card("", f"{agents[0]} asks to spend more", (*facts, *figures.items()), "", footer, _YES_NO)
+        case Escalation(summary):
+            footer = "It stays quiet in that conversation until you release it."
+            where = ("Where", place)
+            return Card(summary, f"{agents[0]} needs a person", (*facts, where), "", footer, (Button("Release", ""),))
         case Approval(tool=tool, arguments=arguments):
             warning = "This cannot be undone." if request.irreversible else ""
             title = f"{agents[0]} wants to run {tool}"

@@ -2,15 +2,18 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from datetime import datetime
+from zoneinfo import ZoneInfo
 
 from msgspec.structs import replace
 
 from chatagents.domain.address import Spot
 from chatagents.domain.agent import Agent
-from chatagents.domain.events import Command, Event, Message, Task
+from chatagents.domain.events import Event, Task
 from chatagents.domain.files import Enclosed
 from chatagents.domain.people import Person
-from chatagents.domain.steps import Assignment
+from chatagents.domain.secrets import Secrets
+from chatagents.domain.steps import FROM_CHAT, Assignment
 from chatagents.orchestrator.access import answers_in_private
 from chatagents.orchestrator.decisions import Decisions
 from chatagents.orchestrator.desk import Desk
@@ -18,9 +21,12 @@ from chatagents.orchestrator.requests import TRANSCRIPT, own_words
 from chatagents.orchestrator.roster import Roster
 from chatagents.orchestrator.routing import Choice
 from chatagents.orchestrator.voice import SEE_DIRECT_CHAT, Voice
+from chatagents.runtime.loop import Runtime
 from chatagents.runtime.run import Journal, Run
 from chatagents.settings.schema import Limits
+from chatagents.settings.vault import Vault
 from chatagents.store import routes
+from chatagents.store.database import Database
 from chatagents.store.inbox import Entry
 from chatagents.store.transaction import Tx
 
@@ -32,12 +38,24 @@ def private_key(entry: Entry) -> str:
 
 @dataclass(frozen=True)
 class Core:
-    limits: Limits
     roster: Roster
     voice: Voice
     desk: Desk
     decisions: Decisions
+    runtime: Runtime
+    database: Database
+    vault: Vault
+    secrets: Secrets
     queue: Callable[[Tx, Event], None]
+    cancel: Callable[[Tx, Callable[[Entry], bool]], None]
+    """Once this commits, end the running and queued work of these entries."""
+
+    @property
+    def limits(self) -> Limits:
+        return self.roster.rules.settings.limits
+
+    def local(self, moment: float) -> datetime:
+        return datetime.fromtimestamp(moment, ZoneInfo(self.roster.rules.settings.timezone))
 
 
 @dataclass(frozen=True)
@@ -88,6 +106,8 @@ class Visit:
 
     def begin(self, agent: Agent, terms: Assignment, request: str) -> Run | None:
         """Every path to a new top-level run ends here, so this is where an agent's `voice` is obeyed."""
+        if terms.trigger in FROM_CHAT and self._is_escalated(agent, terms):
+            return None
         if terms.enclosed and terms.enclosed.spoken and not terms.muted:
             confirmed = replace(terms, enclosed=replace(terms.enclosed, confirmed=True))
             if not self.takes_speech(agent, own_words(request), terms.enclosed, self._task(agent, confirmed, request)):
@@ -110,6 +130,16 @@ class Visit:
     def refuse_speech(self, agent: Agent) -> None:
         self.tell(f"{agent.title} doesn't take voice notes. Please type your message.")
 
+    def _is_escalated(self, agent: Agent, terms: Assignment) -> bool:
+        if (told := self.core.desk.escalated.get((self.entry.conversation, agent.slug))) is None:
+            return False
+        if self.spot.address.direct:
+            self.tell(f"{agent.title} has called in a person, and is quiet until they release it or you send `/new`.")
+        elif terms.addressed and self.person.id not in told:
+            self.tell(f"{agent.title} has called in a person, and is quiet here until they release it.")
+            self.tx.after(lambda: told.add(self.person.id))
+        return True
+
     def _task(self, agent: Agent, terms: Assignment, request: str) -> Task:
         return Task(
             "",
@@ -122,10 +152,3 @@ class Visit:
             terms.may_hand_back,
             terms.enclosed,
         )
-
-
-@dataclass(frozen=True)
-class ChatCommand:
-    name: str
-    summary: str
-    run: Callable[[Visit, Command, Message], Run | None]

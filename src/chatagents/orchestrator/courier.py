@@ -5,7 +5,7 @@ import contextlib
 import itertools
 import logging
 from collections import deque
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any
 
 from msgspec.structs import replace
@@ -19,8 +19,9 @@ from chatagents.domain.adapter import (
     UnavailableError,
     UnreachableError,
 )
-from chatagents.domain.content import Answer, Outgoing
+from chatagents.domain.content import Answer, Card, File, Outgoing
 from chatagents.domain.events import Moved
+from chatagents.orchestrator.bots import Bots, is_at
 from chatagents.orchestrator.tasks import Tasks
 from chatagents.store import outbox
 from chatagents.store.database import Database
@@ -38,12 +39,13 @@ class Courier:
     def __init__(
         self,
         database: Database,
-        adapters: Mapping[str, Adapter[Any]],
+        bots: Bots,
         sink: Sink,
         undelivered: Callable[[Tx, Item, State], None],
     ) -> None:
-        self._database, self._adapters, self._sink, self._undelivered = database, adapters, sink, undelivered
+        self._database, self._bots, self._sink, self._undelivered = database, bots, sink, undelivered
         self._queues: dict[tuple[str, bool], deque[Item]] = {}
+        self._under_way: set[int] = set()
         self.tasks = Tasks()
         self.parked_rooms: set[str] = set()
 
@@ -61,6 +63,11 @@ class Courier:
         parked = {item.outgoing.spot.address.room for item in outbox.in_state(tx, "parked")}
         tx.after(lambda: self.parked_rooms.update(parked))
 
+    def resume(self, tx: Tx, adapter: Adapter[Any]) -> None:
+        """Send what waited for this bot to run."""
+        pending = outbox.in_state(tx, "pending")
+        self.dispatch(tx, [item for item in pending if is_at(adapter, item.outgoing.spot.address)])
+
     def heard_from(self, tx: Tx, room: str) -> None:
         """Someone wrote there, so what could not be delivered may get through now."""
         if room in self.parked_rooms:
@@ -69,26 +76,28 @@ class Courier:
 
     def _push(self, item: Item) -> None:
         address = item.outgoing.spot.address
-        adapter = self._adapters.get(address.platform)
-        if adapter is None or adapter.bot != address.bot:
+        if item.id in self._under_way or not self._bots.at(address):
             return  # It stays pending until that bot runs again.
         key = address.room, item.outgoing.content is None  # Tidying up never holds back an answer.
         if key not in self._queues:
             self._queues[key] = deque()
-            self.tasks.spawn(self._drain(key, adapter))
+            self.tasks.spawn(self._drain(key))
+        self._under_way.add(item.id)
         self._queues[key].append(item)
 
-    async def _drain(self, key: tuple[str, bool], adapter: Adapter[Any]) -> None:
+    async def _drain(self, key: tuple[str, bool]) -> None:
         try:
             while self._queues[key]:
-                await self._deliver(self._queues[key].popleft(), adapter, self._queues[key])
+                await self._deliver(item := self._queues[key].popleft(), self._queues[key])
+                self._under_way.discard(item.id)
         finally:
             del self._queues[key]
 
-    async def _deliver(self, item: Item, adapter: Adapter[Any], behind: deque[Item]) -> None:
+    async def _deliver(self, item: Item, behind: deque[Item]) -> None:
         overtaken = False
         for attempt in itertools.count():
-            address = item.outgoing.spot.address
+            if (adapter := self._bots.at(address := item.outgoing.spot.address)) is None:
+                break
             try:
                 return await self._attempt(item, adapter)
             except ThrottledError as error:
@@ -130,6 +139,7 @@ class Courier:
         if outgoing.rewrites:
             if ref := await self._database.read(lambda tx: outbox.sent_ref(tx, outgoing.rewrites)):
                 await adapter.rewrite(spot, ref, parts[-1])
+                item.ref = ref if outgoing.prompt else None  # A page of a list is drawn over in its turn.
             return await self._record(item, "sent")
         for part in parts[item.parts_sent :]:
             preview = "" if item.parts_sent else outgoing.preview
@@ -146,13 +156,15 @@ class Courier:
             outbox.record(tx, item, state)
             if leftover_preview:
                 self.add(tx, Outgoing(item.outgoing.spot, None, leftover_preview))
-            if state in ("parked", "failed") and _is_news(item):
+            if state in ("parked", "failed") and (_is_news(item) or item.outgoing.if_refused):
                 self._undelivered(tx, item, state)
             if state == "parked":
                 tx.after(lambda: self.parked_rooms.add(item.outgoing.spot.address.room))
+            if state != "pending":
+                tx.after(lambda: self._under_way.discard(item.id))
 
         await self._database.insist(record)
 
 
 def _is_news(item: Item) -> bool:
-    return item.outgoing.content is not None and not item.outgoing.rewrites
+    return isinstance(item.outgoing.content, Answer | Card | File) and not item.outgoing.rewrites

@@ -1,18 +1,17 @@
 """Settles prompts, once each, and sets in motion what follows."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Literal
 
 from msgspec.structs import replace
 
-from chatagents.domain.content import Outgoing
 from chatagents.domain.events import Event, Message, Resume, Task
 from chatagents.domain.people import Person, Standing
-from chatagents.domain.prompts import Admission, Approval, Offer, Prompt, Question, Verdict
+from chatagents.domain.prompts import Admission, Approval, Escalation, Offer, Prompt, Question, Verdict
 from chatagents.domain.steps import Decision, Enclosure
 from chatagents.domain.text import SERVICE_NOTE
-from chatagents.orchestrator import cards
 from chatagents.orchestrator.desk import Desk
+from chatagents.orchestrator.roster import Roster
 from chatagents.orchestrator.voice import Voice
 from chatagents.store import audit, outbox, people, prompts, runs
 from chatagents.store.routes import Route
@@ -31,23 +30,26 @@ _ADMISSION: dict[Settlement, tuple[Standing, str]] = {
 
 
 class Decisions:
-    def __init__(self, desk: Desk, voice: Voice, queue: Callable[[Tx, Event], None]) -> None:
-        self._desk, self._voice, self._queue = desk, voice, queue
+    def __init__(self, roster: Roster, desk: Desk, voice: Voice, queue: Callable[[Tx, Event], None]) -> None:
+        self._roster, self._desk, self._voice, self._queue = roster, desk, voice, queue
 
-    def tap(self, tx: Tx, person: Person, button: str) -> str:
-        """Return what to tell the person who tapped, if the card will not show it."""
-        prompt = prompts.get_open(tx, button.partition(":")[0])
-        ids = [each.id for each in prompt.card.buttons] if prompt else []
-        if not prompt or button not in ids:
+    def reached_by(self, tx: Tx, person: Person, prompt_id: str) -> Prompt | str:
+        """The prompt, if this person may act on it now. Otherwise what to tell them."""
+        if (prompt := prompts.get_open(tx, prompt_id)) is None:
             return ALREADY_CLOSED
-        if not self._desk.may_decide(prompt, person):
+        if not self._desk.may_decide(tx, prompt, person):
             audit.record(tx, "decision_refused", actor=person.id, prompt=prompt.id)
+            if person.standing == "removed":
+                return "You no longer have access."
             own = person.id == prompt.person and person.admitted
             return "You can't approve your own request." if own else "This is for someone else to decide."
-        index = ids.index(button)
         if tx.now >= prompt.expires_at:
             self._settle(tx, prompt, "expired")
             return "This has expired."
+        return prompt
+
+    def decide(self, tx: Tx, person: Person, prompt: Prompt, index: int) -> str:
+        """Return what to tell the person who tapped, if the card will not show it."""
         if isinstance(prompt.request, Question):
             settled = self._settle(tx, prompt, "answered", person, prompt.request.choices[index])
         elif isinstance(prompt.request, Offer):
@@ -59,11 +61,11 @@ class Decisions:
         return "" if settled else ALREADY_CLOSED
 
     def question_answered_by(
-        self, tx: Tx, person: Person, message: Message, sent_at: float, route: Route | None
+        self, tx: Tx, questions: Sequence[Prompt], message: Message, sent_at: float, route: Route | None
     ) -> Prompt | None:
         spot, replied = message.spot, message.quote.message if message.quote else message.spot.within
         replies, follows = [], []
-        for prompt in prompts.open_for(tx, person.id, Question):
+        for prompt in questions:
             if not (prompt.opened_at < (message.sent_at or sent_at) and tx.now < prompt.expires_at):
                 continue
             for card in outbox.cards_of(tx, prompt.id):
@@ -81,8 +83,10 @@ class Decisions:
         if self._settle(tx, question, "answered", person, text) and files:
             runs.append_to_paused(tx, question.run, Enclosure(files))
 
-    def withdraw(self, tx: Tx, prompt: Prompt, person: Person) -> None:
-        if self._close(tx, prompt, "withdrawn", person, f"Stopped by {person.name}."):
+    def withdraw(self, tx: Tx, prompt: Prompt, person: Person | None, why: str = "") -> None:
+        if self._desk.close(
+            tx, prompt, "withdrawn", person, why or f"Stopped by {person.name if person else 'an admin'}."
+        ):
             runs.end_tree(tx, prompt.root, "stopped")
 
     def attend_to_due(self, tx: Tx) -> float | None:
@@ -95,7 +99,7 @@ class Decisions:
         return prompts.next_due(tx)
 
     def _take_offer(self, tx: Tx, prompt: Prompt, person: Person, event: Event | None, label: str) -> bool:
-        if not self._close(tx, prompt, "answered", person, f"✓ {label}"):
+        if not self._desk.close(tx, prompt, "answered", person, f"✓ {label}"):
             return False
         if isinstance(event, Message):  # An edited message replaces what its first wording asked for.
             for earlier in prompts.open_for(tx, person.id, Approval, Question):
@@ -108,12 +112,12 @@ class Decisions:
     def _settle(self, tx: Tx, prompt: Prompt, how: Settlement, person: Person | None = None, text: str = "") -> bool:
         name = person.name if person else ""
         outcome = {
-            "approved": f"✓ Approved by {name}.",
+            "approved": f"✓ {'Released' if isinstance(prompt.request, Escalation) else 'Approved'} by {name}.",
             "rejected": f"✗ Rejected by {name}.",
             "answered": f"✓ {name}: {text}",
             "expired": "Expired without an answer.",
         }[how]
-        if not self._close(tx, prompt, how, person, outcome):
+        if not self._desk.close(tx, prompt, how, person, outcome):
             return False
         key = DECIDED + prompt.id
         match prompt.request:
@@ -129,21 +133,10 @@ class Decisions:
                 self._queue(
                     tx, Task(key, prompt.spot, prompt.person, prompt.agents[0], note, "verdict", "a verdict came in")
                 )
+            case Escalation() if person:
+                self._voice.tell(tx, prompt.spot, f"{self._roster.agent(prompt.agents[0]).title} is back.")
             case Admission():
                 standing, news = _ADMISSION[how]
                 if people.change_standing(tx, prompt.person, "asked", standing) and news:
                     self._voice.tell(tx, prompt.spot, news)
-        return True
-
-    def _close(self, tx: Tx, prompt: Prompt, status: str, person: Person | None, outcome: str) -> bool:
-        actor = person.id if person else None
-        if not prompts.settle(tx, prompt, status, actor):
-            return False
-        kind = type(prompt.request).__name__.lower()
-        audit.record(tx, f"{kind}_{status}", actor=actor, prompt=prompt.id, run=prompt.run, person=prompt.person)
-        for card in outbox.cards_of(tx, prompt.id):
-            if card.state == "parked":
-                outbox.record(tx, card, "failed")
-            elif card.state != "failed":
-                self._voice.send(tx, Outgoing(card.outgoing.spot, cards.closed(prompt.card, outcome), rewrites=card.id))
         return True

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from msgspec.structs import replace
 
 from chatagents.domain.clock import wait_for_event
-from chatagents.domain.events import Event, Message, Tap, command_in
+from chatagents.domain.events import Event, Filled, Message, Tap, command_in
 from chatagents.domain.files import MOST_FILES
 from chatagents.orchestrator.tasks import Tasks
 from chatagents.store import inbox, runs
@@ -47,7 +47,7 @@ class Lanes:
     def push(self, entry: Entry) -> None:
         if self.paused:
             return
-        if isinstance(entry.event, Tap) or is_stop(entry.event):
+        if isinstance(entry.event, Tap | Filled) or is_stop(entry.event):
             self.tasks.spawn(self._work(entry, _Lane()))
             return
         if (lane := self._lanes.get(entry.conversation)) is None:
@@ -132,6 +132,8 @@ async def _next_addition(message: Message, lane: _Lane) -> Entry | None:
             if more.revises == message.key:
                 return entry
             if cut and not more.revises:
+                if more.sealed or more.leaks:  # It has to be deleted by its own id.
+                    return None
                 return entry if more.album == message.album and (more.album or not command_in(more.text)) else None
         if (left := deadline - time.monotonic()) <= 0:
             return None

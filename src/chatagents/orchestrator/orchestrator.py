@@ -3,36 +3,42 @@
 import asyncio
 import contextlib
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 from weakref import WeakValueDictionary
-from zoneinfo import ZoneInfo
 
 from msgspec.structs import replace
 
 from chatagents.domain.adapter import Adapter, DeliveryError
-from chatagents.domain.events import Arrived, Event, Message, Moved, Resume, Tap
-from chatagents.domain.people import Person
+from chatagents.domain.address import Spot
+from chatagents.domain.events import Arrived, Directory, Event, Filled, Message, Moved, News, Resume, Tap
+from chatagents.domain.prompts import Asking, Prompt
+from chatagents.domain.secrets import Secrets
 from chatagents.domain.steps import Fault
 from chatagents.media.reader import Reader
+from chatagents.orchestrator import staff
 from chatagents.orchestrator.admission import Door
 from chatagents.orchestrator.attachments import Attachments
-from chatagents.orchestrator.core import ChatCommand, Core
+from chatagents.orchestrator.bots import Bots, is_at
+from chatagents.orchestrator.commander import Commander
+from chatagents.orchestrator.core import Core
 from chatagents.orchestrator.courier import Courier
 from chatagents.orchestrator.decisions import Decisions
 from chatagents.orchestrator.desk import Desk
 from chatagents.orchestrator.lanes import Lanes, is_stop
 from chatagents.orchestrator.live import Live
+from chatagents.orchestrator.order import Commands, Errand
 from chatagents.orchestrator.reception import Reception, Unread
 from chatagents.orchestrator.roster import Roster
-from chatagents.orchestrator.stopping import interrupt
+from chatagents.orchestrator.sealing import sealed
+from chatagents.orchestrator.stopping import end, interrupt
 from chatagents.orchestrator.turn import Turn
 from chatagents.orchestrator.voice import Voice
 from chatagents.runtime.loop import Runtime
 from chatagents.runtime.run import Journal
-from chatagents.settings.load import Setup
+from chatagents.settings.vault import Vault
 from chatagents.store import conversations, inbox, outbox, runs
-from chatagents.store.database import Database
+from chatagents.store.database import Database, T
 from chatagents.store.inbox import Entry
 from chatagents.store.transaction import Tx
 
@@ -44,35 +50,39 @@ log = logging.getLogger(__name__)
 class Orchestrator:
     def __init__(
         self,
-        setup: Setup,
         database: Database,
         roster: Roster,
         runtime: Runtime,
         reader: Reader,
-        adapters: Mapping[str, Adapter[Any]],
-        commands: Mapping[str, ChatCommand],
+        bots: Bots,
+        vault: Vault,
+        secrets: Secrets,
+        commands: Commands,
         first_admin_code: str | None,
     ) -> None:
-        self._database, self._runtime, self._secrets = database, runtime, setup.secrets
-        self._zone, limits = ZoneInfo(setup.settings.timezone), setup.settings.limits
+        self._database, self._secrets, self._bots = database, secrets, bots
         self._lanes = Lanes(database, self._handle)
-        self._courier = Courier(database, adapters, self.accept, self._undelivered)
-        voice = Voice(adapters, self._courier, roster)
+        self._courier = Courier(database, bots, self.accept, self._undelivered)
+        voice = Voice(bots, self._courier, roster)
         desk = Desk(roster, voice)
-        self.core = Core(limits, roster, voice, desk, Decisions(desk, voice, self._queue), self._queue)
-        self._reception = Reception(self.core, Door(roster, desk, voice, first_admin_code), commands)
-        self._attachments = Attachments(self.core, database, reader, setup.secrets)
-        self._all_turns = asyncio.Semaphore(limits.turns)
+        decisions = Decisions(roster, desk, voice, self._queue)
+        self.core = Core(roster, voice, desk, decisions, runtime, database, vault, secrets, self._queue, self._cancel)
+        self._commander = Commander(self.core, commands)
+        self._reception = Reception(self._commander, Door(roster, desk, voice, first_admin_code))
+        self._attachments = Attachments(self.core, database, reader, secrets)
+        self._all_turns = asyncio.Semaphore(self.core.limits.turns)
         self._own_turns: WeakValueDictionary[str, asyncio.Semaphore] = WeakValueDictionary()
 
-    async def accept(self, events: Sequence[Event | Moved]) -> None:
+    async def accept(self, news: Sequence[News]) -> None:
         def store(tx: Tx) -> None:
-            for event in events:
+            for event in news:
                 if isinstance(event, Moved):
                     self._move(tx, event)
+                elif isinstance(event, Directory):
+                    staff.follow(self.core, tx, event)
                 else:
                     self._courier.heard_from(tx, event.spot.address.room)
-                    self._queue(tx, self._sealed(event))
+                    self._queue(tx, sealed(self._commander, tx, event))
 
         await self._database.insist(store)
 
@@ -81,10 +91,29 @@ class Orchestrator:
 
         def reopen(tx: Tx) -> None:
             self._courier.recover(tx)
+            self.core.desk.recover(tx)
             for entry in inbox.still_open(tx):
                 self._dispatch(tx, entry)
 
         await self._database.write(reopen)
+
+    async def attach(self, adapter: Adapter[Any], slug: str) -> None:
+        """Start serving an agent's own bot, and pick up what waited for it. Do this before it listens."""
+        self.core.roster.own_bots = {**self.core.roster.own_bots, (adapter.platform, adapter.bot): slug}
+
+        def reopen(tx: Tx) -> None:
+            tx.after(lambda: self._bots.add(adapter))
+            self._courier.resume(tx, adapter)
+            for entry in inbox.still_open(tx):
+                if is_at(adapter, entry.event.spot.address):
+                    self._dispatch(tx, entry)
+
+        await self._database.insist(reopen)
+
+    async def detach(self, adapter: Adapter[Any]) -> None:
+        """Its unfinished work stays in the database, as at a shutdown."""
+        self._bots.remove(adapter)
+        await self._lanes.cancel(lambda entry: is_at(adapter, entry.event.spot.address))
 
     async def idle(self) -> None:
         while self._lanes.tasks or self._courier.tasks:
@@ -99,12 +128,6 @@ class Orchestrator:
         await self._lanes.tasks.cancel()
         await self._courier.tasks.cancel()
 
-    def _sealed(self, event: Event) -> Event:
-        if not isinstance(event, Message):
-            return event
-        quote = event.quote and replace(event.quote, text=self._secrets.mask(event.quote.text))
-        return replace(event, text=self._secrets.mask(event.text), quote=quote)
-
     def _move(self, tx: Tx, moved: Moved) -> None:
         conversations.move(tx, moved)
         new = replace(moved.old, chat=moved.chat)
@@ -115,10 +138,20 @@ class Orchestrator:
             self._dispatch(tx, entry)
 
     def _dispatch(self, tx: Tx, entry: Entry) -> None:
-        address = entry.event.spot.address
-        adapter = self.core.voice.adapters.get(address.platform)
-        if adapter and adapter.bot == address.bot:  # Otherwise it waits until that bot runs again.
-            tx.after(lambda: self._lanes.push(entry))
+        def push() -> None:
+            if self._bots.at(entry.event.spot.address):  # Otherwise it waits until that bot runs again.
+                self._lanes.push(entry)
+
+        tx.after(push)
+
+    def _cancel(self, tx: Tx, unwanted: Callable[[Entry], bool]) -> None:
+        async def cancel() -> None:
+            found = await self._lanes.cancel(unwanted)
+            await self._database.insist(
+                lambda tx: [end(self.core, tx, each) for each in found if inbox.close(tx, each)]
+            )
+
+        tx.after(lambda: self._lanes.tasks.spawn(cancel()))
 
     def _undelivered(self, tx: Tx, item: outbox.Item, state: outbox.State) -> None:
         self.core.voice.find_another_way(tx, item, state)
@@ -127,7 +160,7 @@ class Orchestrator:
 
     async def _handle(self, entry: Entry) -> None:
         try:
-            if isinstance(entry.event, Tap):
+            if isinstance(entry.event, Tap | Filled):
                 await self._handle_tap(entry, entry.event)
             else:
                 await self._handle_turn(entry)
@@ -136,34 +169,48 @@ class Orchestrator:
             cause = self._secrets.mask(repr(error))
             await self._database.insist(lambda tx: self._fail(tx, entry, cause))
 
-    async def _handle_tap(self, entry: Entry, tap: Tap) -> None:
-        note = await self._database.insist(lambda tx: self._reception.tap(tx, entry, tap))
-        with contextlib.suppress(DeliveryError):  # Too late to answer, and the card shows the outcome.
-            await self.core.voice.adapters[tap.spot.address.platform].answer_tap(tap, note)
+    async def _handle_tap(self, entry: Entry, event: Tap | Filled) -> None:
+        adapter, journal = self._bots[event.spot.address], self._journal(entry)
+        result = await self._database.insist(lambda tx: self._reception.tap(tx, entry, event, journal))
+        note = result if isinstance(result, str) else ""
+        if isinstance(event, Tap):
+            if isinstance(result, Prompt) and isinstance(result.request, Asking):
+                try:
+                    await adapter.open_form(event, result.id, result.request.form)
+                except DeliveryError as error:
+                    log.warning("A form could not be opened: %s", error)
+                    note = "The form did not open. Tap the button again."
+            with contextlib.suppress(DeliveryError):  # Too late to answer, and the card shows the outcome.
+                await adapter.answer_tap(event, note)
+        elif note:
+            await self._database.insist(lambda tx: self.core.voice.tell(tx, event.spot, note))
+        if isinstance(result, Errand):
+            await self._with_a_sign(result.order.spot, self._commander.finish(result))
 
     async def _handle_turn(self, entry: Entry) -> None:
-        spot, limits = entry.event.spot, self.core.limits
+        spot, journal = entry.event.spot, self._journal(entry)
         interrupted = await interrupt(self._lanes, self._database, entry) if is_stop(entry.event) else []
-        journal = Journal(self._database, entry.id, limits.quiet_period)
-        run = await self._database.insist(lambda tx: self._reception.take(tx, entry, journal, interrupted))
-        if isinstance(run, Unread):
-            if opened := await self._open(entry, run.person):
+        turn = Turn(self._commander, entry, journal, self._attachments)
+        work = await self._database.insist(lambda tx: self._reception.take(tx, entry, journal, interrupted))
+        if isinstance(work, Unread):
+            assert isinstance(entry.event, Message)
+            if opened := await self._with_a_sign(spot, self._attachments.open(entry, entry.event, work.person)):
                 await self._handle(opened)
-            return
-        if run is None:
-            return
-        own_turns = self._own_turns.setdefault(spot.speaker, asyncio.Semaphore(limits.turns_per_person))
-        turn = Turn(self.core, entry, journal, self._attachments, self._zone, self._secrets)
-        async with own_turns, self._all_turns:
-            while run:
-                run = await turn.drive(self._runtime, run)
+        elif isinstance(work, Errand):
+            await self._with_a_sign(work.order.spot, self._commander.finish(work))
+        elif work:
+            own_turns = self._own_turns.setdefault(spot.speaker, asyncio.Semaphore(self.core.limits.turns_per_person))
+            async with own_turns, self._all_turns:
+                while work:
+                    work = await turn.drive(work)
 
-    async def _open(self, entry: Entry, person: Person) -> Entry | None:
-        message = entry.event
-        assert isinstance(message, Message)
-        sign = Live(self.core.voice.adapters[message.spot.address.platform].preview(message.spot), "", None)
+    def _journal(self, entry: Entry) -> Journal:
+        return Journal(self._database, entry.id, self.core.limits.quiet_period)
+
+    async def _with_a_sign(self, spot: Spot, work: Awaitable[T]) -> T:
+        sign = Live(self._bots[spot.address].preview(spot), "", None)
         try:
-            return await self._attachments.open(entry, message, person)
+            return await work
         finally:
             await sign.close()
 
@@ -177,5 +224,5 @@ class Orchestrator:
             event = Resume("", spot, running.id)
         unprompted = isinstance(event, Arrived) or (isinstance(event, Message) and not event.addressed)
         person = self.core.roster.person_by_handle(tx, spot.speaker)
-        if person.id and person.admitted and not unprompted:
+        if person.id and self.core.roster.receives(person, spot.address) and not unprompted:
             self.core.desk.offer(tx, person, spot, UNEXPECTED, [("Retry", event)])

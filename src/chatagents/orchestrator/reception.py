@@ -1,28 +1,30 @@
 """Decides what an inbox entry means: a run to advance, a command, an answer, or nothing."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from msgspec.structs import replace
 
 from chatagents.domain.agent import Agent
-from chatagents.domain.events import Arrived, Command, Message, Resume, Tap, Task, command_in
+from chatagents.domain.events import Arrived, Commanded, Filled, Message, Resume, Tap, Task, command_in
 from chatagents.domain.people import Person
-from chatagents.domain.prompts import Prompt
-from chatagents.domain.steps import Assignment
-from chatagents.domain.text import nearest
+from chatagents.domain.prompts import Asking, CommandRequest, Prompt, Question
+from chatagents.domain.steps import FROM_CHAT, Assignment
 from chatagents.orchestrator import routing
-from chatagents.orchestrator.access import explain, is_private_in, obstacle
+from chatagents.orchestrator.access import explain, hindrance, is_private_in
 from chatagents.orchestrator.admission import Door
-from chatagents.orchestrator.core import ChatCommand, Core, Visit
+from chatagents.orchestrator.commander import Commander, takes_typing
+from chatagents.orchestrator.core import Visit
+from chatagents.orchestrator.decisions import ALREADY_CLOSED
+from chatagents.orchestrator.order import Errand, Next
 from chatagents.orchestrator.requests import request_text
 from chatagents.runtime.run import Journal, Run
-from chatagents.store import agents, audit, inbox, outbox, runs
+from chatagents.store import audit, inbox, outbox, prompts, runs
 from chatagents.store.inbox import Entry
 from chatagents.store.transaction import Tx
 
 ANONYMOUS = "I can't tell who you are while you post anonymously or as a channel. Send that again as yourself."
-_KNOWN_ELSEWHERE = {"cancel": "stop", "abort": "stop", "clear": "new", "reset": "new", "list": "agents"}
+LEAK = "Your message held a secret, so I passed it on without that. An admin keeps secrets with `/secret`."
 
 
 @dataclass(frozen=True)
@@ -33,65 +35,107 @@ class Unread:
 
 
 class Reception:
-    def __init__(self, core: Core, door: Door, commands: Mapping[str, ChatCommand]) -> None:
-        self._core, self._door, self._commands = core, door, commands
+    def __init__(self, commander: Commander, door: Door) -> None:
+        self._core, self._door, self._commander = commander.core, door, commander
 
-    def tap(self, tx: Tx, entry: Entry, tap: Tap) -> str:
+    def tap(self, tx: Tx, entry: Entry, event: Tap | Filled, journal: Journal) -> str | Prompt | Errand:
+        """Return what to tell the person, a prompt whose form is to be opened for them, or what is left to do."""
         inbox.close(tx, entry)
-        return self._core.decisions.tap(tx, self._door.identify(tx, tap.spot, tap.sender), tap.button)
+        person = self._door.identify(tx, event.spot, event.sender)
+        named = event.form if isinstance(event, Filled) else event.button.partition(":")[0]
+        if isinstance(prompt := self._core.decisions.reached_by(tx, person, named), str):
+            return prompt
+        # A card that was shown again elsewhere is answered where it was tapped.
+        spot = prompt.spot if prompt.spot.address.room == event.spot.address.room else event.spot.in_private()
+        visit = Visit(self._core, tx, entry, journal, person, replace(spot, origin=None))
+        if isinstance(event, Filled):
+            return self._commander.fill(visit, prompt, event.answers)
+        if event.at_home:
+            self._core.queue(tx, Arrived(f"{event.key}:home", event.spot, event.sender, at_home=True))
+        if event.button not in (ids := [button.id for button in prompt.card.buttons]):
+            return ALREADY_CLOSED
+        if isinstance(prompt.request, CommandRequest):
+            return self._commander.press(visit, prompt, ids.index(event.button))
+        return self._core.decisions.decide(tx, person, prompt, ids.index(event.button))
 
-    def take(self, tx: Tx, entry: Entry, journal: Journal, interrupted: Sequence[Entry]) -> Run | Unread | None:
-        """The entry stays open for as long as it has a run."""
+    def take(self, tx: Tx, entry: Entry, journal: Journal, interrupted: Sequence[Entry]) -> Next | Unread:
+        """The entry stays open for as long as it has a run or an errand."""
         event, roster = entry.event, self._core.roster
 
         def visit(person: Person) -> Visit:
             return Visit(self._core, tx, entry, journal, person, event.spot, interrupted)
 
-        run: Run | Unread | None = None
+        work: Next | Unread = None
         record = runs.running_for(tx, entry.id) if entry.recovered else None
         if isinstance(event, Resume) and not record:
-            record = paused if (paused := runs.get(tx, event.run)).status in ("waiting", "failed") else None
+            record = held if (held := runs.get(tx, event.run)).status in ("waiting", "paused", "failed") else None
         if record:
-            run = self._resume(visit(roster.person_by_id(tx, record.person)), record)
+            work = self._resume(visit(roster.person_by_id(tx, record.person)), record)
         elif isinstance(event, Task):
-            run = self._task(visit(roster.person_by_id(tx, event.person)), event)
+            work = self._task(visit(roster.person_by_id(tx, event.person)), event)
+        elif isinstance(event, Commanded):
+            work = self._commander.give(visit(roster.person_by_id(tx, event.person)), event.command)
         elif isinstance(event, Arrived):
-            person = self._door.identify(tx, event.spot, event.sender)
-            for prompt in self._core.desk.waiting_on(tx, person)[0]:
-                self._core.desk.show(tx, prompt, event.spot)
+            self._welcome(visit(self._door.identify(tx, event.spot, event.sender)), event)
         elif isinstance(event, Message) and (event.follows or self._is_for_us(event)):
+            if event.leaks:
+                self._core.voice.take_down(tx, event.spot)
             if event.sender:
-                run = self._message(visit(self._door.identify(tx, event.spot, event.sender)), event)
+                work = self._message(visit(self._door.identify(tx, event.spot, event.sender)), event)
             elif self._calls_us(event) and not event.revises:
                 self._core.voice.tell(tx, event.spot, ANONYMOUS)
-        for finished in (*interrupted, *([] if run else [entry])):
+        for finished in (*interrupted, *([] if work else [entry])):
             inbox.close(tx, finished)
-        return run
+        return work
+
+    def _welcome(self, visit: Visit, arrival: Arrived) -> None:
+        if arrival.at_home:
+            self._commander.draw_home(visit)
+            return
+        for prompt in self._core.desk.waiting_on(visit.tx, visit.person)[0]:
+            self._core.desk.show(visit.tx, prompt, visit.spot)
 
     def _calls_us(self, message: Message) -> bool:
-        command = command_in(message.text)
-        return message.addressed or bool(command and command.name in self._commands)
+        if message.addressed or self._core.roster.behind_bot(message.spot.address):
+            return message.addressed  # In a shared chat, an agent's own bot leaves the rest to the main one.
+        return bool(message.sealed or self._commander.known(command_in(message.text)))
 
     def _is_for_us(self, message: Message) -> bool:
-        if self._calls_us(message):
-            return True
+        roster, place = self._core.roster, message.spot.address
+        if (called := self._calls_us(message)) or roster.behind_bot(place):
+            return called
+        if message.meant_for and any(
+            bot.name.lower() in message.meant_for for bot in self._core.voice.bots.running.values()
+        ):
+            return False  # An agent's own bot answers it.
         # An unknown command in a shared chat is for some other bot.
-        return "always" in self._core.roster.bound_to(message.spot.address).values() and not command_in(message.text)
+        return "always" in roster.bound_to(place).values() and not command_in(message.text)
 
-    def _message(self, visit: Visit, message: Message) -> Run | Unread | None:
+    def _message(self, visit: Visit, message: Message) -> Next | Unread:
         tx, person, spot, command = visit.tx, visit.person, visit.spot, command_in(message.text)
         route = visit.last_route()
         sticky = route if route and visit.still_sticks(route) else None
         continues = message.follows and sticky is not None and sticky.thread == spot.address.thread
         if self._door.claims_admin(tx, person, spot, command):
             return None
-        if not person.admitted:
-            if self._is_for_us(message):
-                self._door.turn_away(tx, person, spot)
+        if not self._core.roster.receives(person, spot.address):
+            if self._is_for_us(message) and (cause := self._commander.try_code(visit, command)) is not None:
+                self._door.turn_away(tx, person, spot, cause)
             return None
         question = None
         if not (command or message.revises):
-            question = self._core.decisions.question_answered_by(tx, person, message, visit.entry.at, route)
+            waiting = prompts.open_for(tx, person.id, Question, Asking)
+            questions = [prompt for prompt in waiting if isinstance(prompt.request, Question)]
+            question = self._core.decisions.question_answered_by(tx, questions, message, visit.entry.at, route)
+            form = next((prompt for prompt in waiting if takes_typing(prompt, spot)), None)
+            if form and (message.sealed or not question or question.opened_at < form.opened_at):
+                if message.attachments and not message.enclosed:
+                    return Unread(person)
+                return self._commander.answer(visit, form, message)
+        if message.sealed and not command:
+            self._core.voice.take_down(tx, spot)
+            visit.tell("No form is waiting for that. It may hold a secret, so I dropped it.")
+            return None
         if not (question or continues or self._is_for_us(message)):
             return None
         addressed, choice = message.addressed or continues, None
@@ -102,66 +146,49 @@ class Reception:
             choice = routing.choose(roster, person, request, sticky, replied_to)
             if choice is None and (not addressed or set(roster.bound_to(spot.address).values()) == {"passive"}):
                 return None
-        takes_files = question or choice or (command and (command.name == "ask" or command.name not in self._commands))
+        known = self._commander.known(command)
+        takes_files = question or choice or (command and (not known or known.takes_files))
         if message.attachments and not message.enclosed and takes_files and _taken_as(visit, message) == "":
             return _to_read(visit, message, choice, addressed or bool(question or command))
         if not (message.enclosed or _is_fresh(visit, message)):
             return None
+        if message.leaks and not message.sealed:
+            visit.tell(LEAK)
         if question:
             self._answer(visit, question, message)
             return None
-        if command:
-            return self._command(visit, command, message)
+        if command := command or self._commander.implied_by(visit, message):
+            return self._commander.give(visit, command, message)
         return visit.assign(choice, request_text(message, message.text, person))
 
     def _answer(self, visit: Visit, question: Prompt, message: Message) -> None:
         if (enclosed := message.enclosed) and enclosed.spoken:
             confirmed = replace(message, enclosed=replace(enclosed, confirmed=True))
-            if not visit.takes_speech(self._core.roster.agents[question.agents[0]], message.text, enclosed, confirmed):
+            if not visit.takes_speech(self._core.roster.agent(question.agents[0]), message.text, enclosed, confirmed):
                 return
         if message.text or (enclosed and enclosed.files):
             self._core.decisions.answer(visit.tx, question, visit.person, message)
         else:
             visit.tell("I'm waiting for your answer to the question above.")
 
-    def _command(self, visit: Visit, command: Command, message: Message) -> Run | None:
-        if known := self._commands.get(command.name):
-            return known.run(visit, command, message)
-        agent = self._core.roster.agents.get(command.name)
-        if agent and not obstacle(self._core.roster, agent, visit.person, visit.spot.address):
-            return self._commands["ask"].run(visit, Command("ask", f"{command.name} {command.rest}".strip()), message)
-        match = _KNOWN_ELSEWHERE.get(command.name) or nearest(command.name, self._commands)
-        fix = f"Did you mean {visit.spell(f'/{match}')}?" if match else f"{visit.spell('/help')} lists the ones I know."
-        if len(command.rest.split()) > 1:
-            fix += (
-                " To send me a message, just write it."
-                if visit.spot.address.direct
-                else " To ask me something, mention me."
-            )
-        visit.tell(f"I don't know the command /{command.name}. {fix}")
-        return None
-
     def _task(self, visit: Visit, task: Task) -> Run | None:
-        agent = self._core.roster.agents[task.agent]
-        if not self._may_go_on(visit, agent):
+        agent = self._core.roster.agent(task.agent)
+        more = {"may_hand_back": task.may_hand_back, "enclosed": task.enclosed, "subject": task.subject}
+        terms = replace(Assignment(visit.spot, task.trigger, task.reason), **more)
+        if not self._may_go_on(visit, agent, terms):
             return None
-        terms = Assignment(
-            visit.spot, task.trigger, task.reason, may_hand_back=task.may_hand_back, enclosed=task.enclosed
-        )
-        if visit.spot.origin and task.trigger in ("message", "command"):
+        if visit.spot.origin and task.trigger in FROM_CHAT:
             visit.stick_to(routing.Choice(agent, terms, chosen=not task.may_hand_back))
         return visit.begin(agent, terms, task.text)
 
     def _resume(self, visit: Visit, record: runs.Record) -> Run | None:
-        agent = self._core.roster.agents[agents.version(visit.tx, record.agent, record.agent_version).slug]
-        # A muted Orchestrator only chooses, and whoever it chooses is checked then.
-        if (record.assignment.muted and visit.person.admitted) or self._may_go_on(visit, agent):
+        if self._may_go_on(visit, self._core.roster.by_id[record.agent], replace(record.assignment, spot=visit.spot)):
             return visit.journal.load(visit.tx, record, visit.person)
         runs.end_tree(visit.tx, record.id, "stopped")
         return None
 
-    def _may_go_on(self, visit: Visit, agent: Agent) -> bool:
-        if found := obstacle(self._core.roster, agent, visit.person, visit.spot.address):
+    def _may_go_on(self, visit: Visit, agent: Agent, terms: Assignment) -> bool:
+        if found := hindrance(self._core.roster, agent, visit.person, terms):
             audit.record(visit.tx, "work_refused", actor=visit.person.id, agent=agent.slug, obstacle=found)
             visit.tell(f"I couldn't go on with your request. {explain(found, agent)}")
         return not found

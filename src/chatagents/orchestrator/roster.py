@@ -1,35 +1,87 @@
-"""The agents, bindings, ranks and teams in force, held in memory."""
+"""The agents, bindings, ranks and rules in force, held in memory.
 
+Units read it from another thread, so it changes only after a commit, and by replacing whole values.
+"""
+
+import asyncio
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
 from msgspec.structs import replace
 
 from chatagents.domain.address import Address, Spot
-from chatagents.domain.agent import ORCHESTRATOR, Agent, Mode
+from chatagents.domain.agent import DELETED_MARK, ORCHESTRATOR, Agent, Mode
 from chatagents.domain.people import Person, Rank
-from chatagents.settings.schema import Settings
-from chatagents.store import people
+from chatagents.domain.secrets import Secrets
+from chatagents.settings.rules import KINDS, Rules
+from chatagents.store import entries, people
 from chatagents.store.transaction import Tx
+
+_GONE = Agent(id=0, slug=DELETED_MARK, version=0, name="A deleted agent", briefing="-", status="archived")
 
 
 class Roster:
-    def __init__(self, settings: Settings, agents: Iterable[Agent], moves: Mapping[str, str]) -> None:
-        self.agents = {agent.slug: agent for agent in agents}
-        self.orchestrator = self.agents[ORCHESTRATOR]
-        self.specialists = [agent for agent in self.agents.values() if agent is not self.orchestrator]
-        self._admins, self._members = frozenset(settings.admins), frozenset(settings.members)
-        self.teams = {team: frozenset(handles) for team, handles in settings.teams.items()}
-        self._moves = dict(moves)
-        self._bindings = self._index_bindings()
+    def __init__(
+        self, rules: Rules, agents: Iterable[Agent], moves: Mapping[str, str], secrets: Secrets, operator: str = ""
+    ) -> None:
+        """`operator` has the shell, and so the data: nothing done in chat makes them less than an admin."""
+        self._moves, self._secrets, self._operator = dict(moves), secrets, operator
+        self._admins = frozenset(filter(None, (*rules.filed.admins, operator)))
+        self._members = frozenset(rules.filed.members)
+        self.by_id = {agent.id: agent for agent in agents}
+        self.own_bots: Mapping[tuple[str, str], str] = {}
+        """The slug of the agent behind each running bot that is not the main one."""
+        self.revision, self._turn = 0, -1
+        self.changed = asyncio.Event()
+        self._adopt(rules, 0)
+
+    def put(self, tx: Tx, agent: Agent) -> None:
+        def adopt() -> None:
+            if agent.version >= self.by_id.get(agent.id, agent).version:
+                self.by_id = self.by_id | {agent.id: agent}
+                self._index()
+
+        tx.after(adopt)
+
+    def reload_rules(self, tx: Tx) -> Rules:
+        turn, rules = entries.take_turn(tx), self.rules.with_entries(entries.of_kinds(tx, KINDS))
+        tx.after(lambda: self._adopt(rules, turn))
+        return rules
+
+    def people_changed(self, tx: Tx) -> None:
+        tx.after(self._announce)
+
+    def agent(self, slug: str) -> Agent:
+        return self.agents.get(slug, _GONE)
 
     def bound_to(self, address: Address) -> Mapping[str, Mode]:
         """The mode of each agent that is bound to this chat, by slug."""
-        return self._bindings.get(self._moves.get(address.handle, address.handle), {})
+        return self._bindings.get(self.latest(address.handle), {})
+
+    def behind_bot(self, address: Address) -> str | None:
+        return self.own_bots.get((address.platform, address.bot))
+
+    def is_taken(self, address: Address) -> bool:
+        """Whether the chat has agents of its own, and so no Orchestrator."""
+        return bool(self.bound_to(address) or self.behind_bot(address))
+
+    def is_open(self, address: Address) -> bool:
+        return self.latest(address.handle) in self._open_chats
+
+    def is_exposed(self, spot: Spot) -> bool:
+        """Whether guests or people from outside the company can read there."""
+        return spot.outsiders or self.is_open(spot.address)
+
+    def receives(self, person: Person, address: Address) -> bool:
+        """Whether they are a member, or else a guest of this chat."""
+        return person.admitted or (person.standing != "removed" and self.is_open(address))
+
+    def latest(self, chat: str) -> str:
+        return self._moves.get(chat, chat)
 
     def note_move(self, old: str, new: str) -> None:
-        self._moves[old] = new
-        self._bindings = self._index_bindings()
+        self._moves = self._moves | {old: new}
+        self._index()
 
     def relocated(self, spot: Spot) -> Spot:
         if new := self._moves.get(spot.address.handle):
@@ -38,13 +90,8 @@ class Roster:
 
     def person(self, record: people.Record) -> Person:
         handles = tuple(record.colleague)
-        rank: Rank = "stranger"
-        if record.standing == "admin" or not self._admins.isdisjoint(handles):
-            rank = "admin"
-        elif record.standing == "member" or any(record.colleague.values()) or not self._members.isdisjoint(handles):
-            rank = "member"
-        teams = frozenset(team for team, members in self.teams.items() if not members.isdisjoint(handles))
-        return Person(record.id, record.name, handles, record.standing, rank, teams)
+        teams = frozenset(team for team, members in self.rules.teams.items() if not members.isdisjoint(handles))
+        return Person(record.id, record.name, handles, record.standing, self._rank(record), teams)
 
     def person_by_id(self, tx: Tx, person: int) -> Person:
         return self.person(people.by_id(tx, person))
@@ -53,19 +100,53 @@ class Roster:
         """Someone who has never written has id 0, and their handle for a name."""
         return self.person(people.by_handle(tx, handle) or people.Record(0, handle, "unknown", {handle: False}))
 
-    def admin_handles(self, tx: Tx) -> list[str]:
-        return sorted({*self._admins, *people.handles_with(tx, "admin")})
-
-    def approver_handles(self, agent: Agent) -> list[str]:
+    def people_behind(self, tx: Tx, names: Iterable[str]) -> list[Person]:
+        """Each person once, from handles and `team:NAME`."""
         handles: set[str] = set()
-        for approver in agent.approvers:
-            kind, _, name = approver.partition(":")
-            handles |= self.teams.get(name, frozenset()) if kind == "team" else {approver}
-        return sorted(handles)
+        for kind, _, name in (each.partition(":") for each in names):
+            handles |= self.rules.teams.get(name, frozenset()) if kind == "team" else {f"{kind}:{name}"}
+        return list(dict.fromkeys(self.person_by_handle(tx, handle) for handle in sorted(handles)))
 
-    def _index_bindings(self) -> dict[str, dict[str, Mode]]:
+    def is_operator(self, person: Person) -> bool:
+        return self._operator in person.handles
+
+    def admin_handles(self, tx: Tx) -> list[str]:
+        candidates = self.people_behind(tx, {*self._admins, *people.handles_with(tx, "admin")})
+        return [handle for person in candidates if person.rank == "admin" for handle in person.handles]
+
+    def _rank(self, record: people.Record) -> Rank:
+        handles, standing = record.colleague, record.standing
+        if self._operator in handles:
+            return "admin"
+        if standing in ("removed", "demoted"):
+            return "stranger" if standing == "removed" else "member"
+        if standing == "admin" or not self._admins.isdisjoint(handles):
+            return "admin"
+        listed = standing == "member" or any(handles.values()) or not self._members.isdisjoint(handles)
+        return "member" if listed else "stranger"
+
+    def _adopt(self, rules: Rules, turn: int) -> None:
+        if turn > self._turn:
+            self._secrets.add(secret.value for secret in rules.secrets.values() if secret.value)
+            self.rules, self._turn = rules, turn
+            self._index()
+
+    def _index(self) -> None:
+        self.agents = {each.slug: each for each in sorted(self.by_id.values(), key=_slug) if not each.is_deleted}
+        self.orchestrator = self.agents[ORCHESTRATOR]
+        self.specialists = [each for each in self.agents.values() if each.slug != ORCHESTRATOR and not each.is_system]
         bindings: dict[str, dict[str, Mode]] = defaultdict(dict)
         for agent in self.specialists:
             for chat, mode in agent.channels.items() if agent.status != "archived" else ():
-                bindings[self._moves.get(chat, chat)][agent.slug] = mode
-        return dict(bindings)
+                bindings[self.latest(chat)][agent.slug] = mode
+        self._bindings = dict(bindings)
+        self._open_chats = set(map(self.latest, self.rules.open_chats)) & bindings.keys()
+        self._announce()
+
+    def _announce(self) -> None:
+        self.revision += 1
+        self.changed.set()
+
+
+def _slug(agent: Agent) -> str:
+    return agent.slug

@@ -44,7 +44,7 @@ def give_to(
     roster: Roster, agent: Agent, person: Person, request: Assignment, reason: str, chosen: bool = False
 ) -> Choice:
     # A bound chat has no Orchestrator to fall back on, so its last agent must keep the request.
-    last_in_chat = bool(agent.channels) and len(candidates(roster, person, request)) < 2
+    last_in_chat = roster.is_taken(request.spot.address) and len(candidates(roster, person, request)) < 2
     may_hand_back = agent is not roster.orchestrator and not last_in_chat
     assignment = replace(request, reason=reason, routing=False, muted=False, may_hand_back=may_hand_back)
     return Choice(agent, assignment, chosen)
@@ -64,7 +64,7 @@ def choose(
             return give_to(roster, agent, person, request, reason, chosen)
     eligible, place = candidates(roster, person, request), request.spot.address
     if len(eligible) < 2:
-        only = "it is bound to this chat" if roster.bound_to(place) else "it is the only specialist open to you here"
+        only = "it is bound to this chat" if roster.is_taken(place) else "it is the only specialist open to you here"
         return (
             give_to(roster, eligible[0], person, request, only) if eligible else when_unrouted(roster, person, request)
         )
@@ -78,7 +78,7 @@ def choose(
 
 
 def when_unrouted(roster: Roster, person: Person, request: Assignment) -> Choice | None:
-    if not roster.bound_to(request.spot.address):
+    if not roster.is_taken(request.spot.address):
         return give_to(roster, roster.orchestrator, person, request, "no specialist fitted")
     bound = candidates(roster, person, request)
     return give_to(roster, bound[0], person, request, "it is bound to this chat") if bound else None

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 
 from chatagents.domain.address import Spot
-from chatagents.domain.events import Resume
-from chatagents.domain.prompts import Approval, Question
+from chatagents.domain.events import Message, Resume, Task
+from chatagents.domain.prompts import Approval, Asking, Offer, Prompt, Question
 from chatagents.domain.steps import Delegated, Intent, Reply, Result
-from chatagents.orchestrator.core import Visit, private_key
+from chatagents.orchestrator.core import Core, Visit, private_key
 from chatagents.orchestrator.decisions import DECIDED
 from chatagents.orchestrator.lanes import Lanes
 from chatagents.store import inbox, prompts, runs
@@ -37,16 +37,28 @@ async def interrupt(lanes: Lanes, database: Database, stop: Entry) -> list[Entry
     return found + await lanes.cancel(lambda entry: entry.event.key in passed_on)
 
 
+def end(core: Core, tx: Tx, entry: Entry) -> int | None:
+    """End the work of an entry that was taken out of the lanes. Return its run, if it had one."""
+    core.voice.withdraw_previews(tx, entry.id)
+    running = runs.running_for(tx, entry.id)
+    if run := running.id if running else entry.event.run if isinstance(entry.event, Resume) else None:
+        runs.end_tree(tx, run, "stopped")
+    return run
+
+
 def stop(visit: Visit) -> None:
     tx = visit.tx
-    notes: list[str] = []
-    stopped = [entry for entry in visit.interrupted if inbox.close(tx, entry)]
-    for entry in stopped:
-        visit.core.voice.withdraw_previews(tx, entry.id)
-        running = runs.running_for(tx, entry.id)
-        if run := running.id if running else entry.event.run if isinstance(entry.event, Resume) else None:
-            runs.end_tree(tx, run, "stopped")
-            notes += _writes(tx, run)
+    stopped = [end(visit.core, tx, entry) for entry in visit.interrupted if inbox.close(tx, entry)]
+    for held in runs.paused(tx) if visit.core.roster.rules.paused else ():
+        if _reaches(visit.spot, held.assignment.spot):
+            runs.end_tree(tx, held.id, "stopped")
+            stopped.append(held.id)
+    notes = [note for run in stopped if run for note in _writes(tx, run)]
+    # With no run behind them, a form and a transcript that waits for Run cost nothing to close.
+    for card in prompts.open_for(tx, visit.person.id, Asking, Offer):
+        if _reaches(visit.spot, card.spot) and (isinstance(card.request, Asking) or _confirms_speech(card)):
+            visit.core.decisions.withdraw(tx, card, visit.person)
+            stopped.append(None)
     # A card goes only if it is from their latest request, so a /stop that comes a moment late costs no approval.
     last_asked = route.at if (route := visit.last_route()) else 0
     waiting = [] if stopped else prompts.open_for(tx, visit.person.id, Approval, Question)
@@ -57,6 +69,11 @@ def stop(visit: Visit) -> None:
     visit.tell(
         " ".join(["Stopped.", *dict.fromkeys(notes)]) if stopped or latest else "Nothing of yours is running here."
     )
+
+
+def _confirms_speech(prompt: Prompt) -> bool:
+    events = prompt.request.events if isinstance(prompt.request, Offer) else ()
+    return any(isinstance(each, Message | Task) and each.enclosed and each.enclosed.confirmed for each in events)
 
 
 def _writes(tx: Tx, run: int) -> Iterator[str]:

@@ -1,7 +1,8 @@
 """What happens because time has passed. It sleeps until something is due, and never polls."""
 
 from chatagents.orchestrator.core import Core
-from chatagents.store import conversations, files, inbox, outbox, routes
+from chatagents.runtime import alerts
+from chatagents.store import conversations, files, inbox, outbox, prompts, routes
 from chatagents.store.database import Database
 from chatagents.store.transaction import Tx
 
@@ -25,3 +26,5 @@ def _tidy(tx: Tx) -> None:
     for table in (inbox, outbox, routes, files):
         table.prune(tx, tx.now - KEEP_FOR)
     conversations.prune(tx)
+    prompts.prune(tx)
+    alerts.prune(tx, tx.now - 2 * KEEP_FOR)

@@ -2,23 +2,22 @@
 
 import logging
 from collections.abc import Sequence
-from datetime import datetime
-from zoneinfo import ZoneInfo
 
 from chatagents.domain.adapter import DeliveryError
 from chatagents.domain.agent import Agent
 from chatagents.domain.content import File, Outgoing
+from chatagents.domain.events import Command
+from chatagents.domain.outcomes import Halted, Outcome, Paused
 from chatagents.domain.prompts import AgentRequest
-from chatagents.domain.secrets import Secrets
-from chatagents.domain.steps import Context, Decision, Delegated, Enclosure, Input, Intent, Reply
+from chatagents.domain.steps import FROM_CHAT, Context, Decision, Delegated, Enclosure, Input, Intent, Reply
 from chatagents.orchestrator import routing
-from chatagents.orchestrator.access import obstacle
+from chatagents.orchestrator.access import explain, hindrance, may_manage, obstacle
 from chatagents.orchestrator.attachments import Attachments, Reading, TryAgainError
-from chatagents.orchestrator.core import Core, Visit
+from chatagents.orchestrator.commander import Commander
+from chatagents.orchestrator.core import Visit
 from chatagents.orchestrator.endings import conclude, speak
 from chatagents.orchestrator.live import Live
 from chatagents.orchestrator.requests import thread_text, unread_in
-from chatagents.runtime.loop import Runtime
 from chatagents.runtime.models.interface import Draft
 from chatagents.runtime.run import Journal, Run
 from chatagents.runtime.tools.tool import Tool
@@ -38,26 +37,54 @@ log = logging.getLogger(__name__)
 
 
 class Turn:
-    def __init__(
-        self, core: Core, entry: Entry, journal: Journal, attachments: Attachments, zone: ZoneInfo, secrets: Secrets
-    ) -> None:
-        self._attachments = attachments
-        self._core, self._entry, self._journal, self._zone, self._secrets = core, entry, journal, zone, secrets
-        self._adapter = core.voice.adapters[entry.event.spot.address.platform]
+    def __init__(self, commander: Commander, entry: Entry, journal: Journal, attachments: Attachments) -> None:
+        """Make it before its run is begun or loaded, so that it notices every change since."""
+        self._commander, self._core, self._attachments = commander, commander.core, attachments
+        self._entry, self._journal = entry, journal
+        self._adapter = self._core.voice.bots[entry.event.spot.address]
+        self._checked_at = self._core.roster.revision
         self._live: Live
 
-    async def drive(self, runtime: Runtime, run: Run) -> Run | None:
+    async def drive(self, run: Run) -> Run | None:
         """Advance one run, and return the next if the request was passed on."""
         self._go_live(run)
         try:
             await self._read_thread(run)
-            outcome = await runtime.advance(run, self)
+            outcome = await self._core.runtime.advance(run, self)
         finally:
             preview = await self._live.close()
         return await self._journal.database.insist(lambda tx: conclude(self._visit(tx, run), run, outcome, preview))
 
     def current(self, agent: Agent) -> Agent:
-        return self._core.roster.agents[agent.slug]
+        return self._core.roster.by_id.get(agent.id, agent)
+
+    async def halt(self, run: Run) -> Outcome | None:
+        roster = self._core.roster
+        if self._checked_at != roster.revision:
+            self._checked_at = roster.revision
+            run.top.person = await self._journal.database.insist(lambda tx: roster.person_by_id(tx, run.person.id))
+        for each in run.lineage():
+            each.person, each.current = run.top.person, self.current(each.agent)
+            caller = self.current(each.caller.agent) if each.caller else None
+            if found := hindrance(roster, each.current, each.person, each.assignment, caller):
+                return Halted(explain(found, each.agent))
+        return Paused() if roster.rules.paused else None
+
+    def is_exposed(self, run: Run) -> bool:
+        return self._core.roster.is_exposed(run.assignment.spot)
+
+    def implied_tools(self, run: Run) -> Sequence[str]:
+        roster, agent = self._core.roster, self.current(run.agent)
+        if agent.is_system:
+            return ["draft_agent"]
+        if run.caller or agent is roster.orchestrator:
+            return []
+        if self.is_exposed(run):
+            return ["escalate"] if roster.is_open(run.assignment.spot.address) else []
+        return ["propose_change"] if may_manage(agent, run.person) else []
+
+    async def propose(self, run: Run, command: Command) -> str | None:
+        return await self._journal.database.insist(lambda tx: self._commander.relay(self._visit(tx, run), command))
 
     def reports(self, run: Run) -> Sequence[Agent]:
         roster, place, caller = self._core.roster, run.assignment.spot.address, self.current(run.agent)
@@ -80,7 +107,7 @@ class Turn:
         else:
             company = f"You are talking with {run.person.name}." if run.assignment.spot.address.direct else SHARED_CHAT
             setting = f"{self._adapter.guidance} {company}"
-        today = datetime.fromtimestamp(self._journal.database.clock.now(), self._zone)
+        today = self._core.local(self._journal.database.clock.now())
         options = self._options(run)
         routes = f"{routing.routing_guidance(options)}\n\n" if options else ""
         return f"{routes}You are {run.agent.title}. {GUIDANCE} {setting} Today is {today:%A, %Y-%m-%d}."
@@ -122,11 +149,11 @@ class Turn:
             removal = Outgoing(spot, None, ref)
             await self._journal.database.write(lambda tx: outbox.add(tx, removal, held_for_event=self._entry.id))
 
-        self._live = Live(self._adapter.preview(spot), run.agent.title, hold)
+        self._live = Live(self._adapter.preview(spot), run.agent.label, hold)
 
     async def _read_thread(self, run: Run) -> None:
         spot = run.assignment.spot.origin or run.assignment.spot
-        asked = run.assignment.trigger in ("message", "command")
+        asked = run.assignment.trigger in FROM_CHAT
         if not (spot.within and asked) or any(isinstance(step, Context | Reply) for step in run.steps):
             return
         known = [past.steps[0].message for past in run.history.runs if isinstance(past.steps[0], Input)]
@@ -145,7 +172,7 @@ class Turn:
         if reading.contents:
             files = await self._journal.database.insist(lambda tx: reading.store(tx, run.person))
             run.steps.append(Enclosure(files, background=True))
-        text = "\n".join([self._secrets.mask(thread_text(news)), *reading.spoken, *reading.problems])
+        text = "\n".join([self._core.secrets.mask_typed(thread_text(news)), *reading.spoken, *reading.problems])
         run.steps.append(Context(text=text))
 
 

@@ -3,13 +3,16 @@
 from collections.abc import Callable
 
 from chatagents.domain.outcomes import OutOfBudget
-from chatagents.domain.steps import Reply
-from chatagents.runtime.models.facts import Facts
+from chatagents.domain.prompts import SPENDING, Approval
+from chatagents.domain.steps import Decision, Reply
+from chatagents.domain.text import dollars
+from chatagents.runtime.models.facts import Facts, Rate
 from chatagents.runtime.run import Run
 from chatagents.settings.schema import Limits
 
 WRAP_UP_AT = 0.8
 LONGEST_ANSWER = 128_000
+USUAL_ANSWER = 4096
 SHORTEST_ANSWER = 50
 
 
@@ -21,6 +24,19 @@ class OverBudgetError(Exception):
 
 class UnpricedError(Exception):
     pass
+
+
+class PastBoundError(Exception):
+    """The next call could take `run` past its spending bound, and nobody has agreed to that."""
+
+    def __init__(self, run: Run, request: Approval) -> None:
+        super().__init__(request.tool)
+        self.run, self.request = run, request
+
+
+def rounded(output: int) -> int:
+    """A limit that is the same from call to call, so that a provider which finds it too high says so only once."""
+    return output - output % USUAL_ANSWER if output > 2 * USUAL_ANSWER else output
 
 
 def near_token_budget(run: Run, prompt_tokens: Callable[[], int]) -> bool:
@@ -52,9 +68,33 @@ def affordable_output(run: Run, facts: Facts, prompt_tokens: int, limits: Limits
         budget = explicit or limits.run_usd
         left = (budget - each.usage.usd) * 1e6 - prompt_tokens * rate.input
         if left < SHORTEST_ANSWER * rate.output:
-            raise _stopped(each, f"${budget:.2f}" if budget >= 0.1 else f"${budget:f}".rstrip("0"))
+            raise _stopped(each, dollars(budget))
         if left < (wanted or LONGEST_ANSWER) * rate.output:
-            wanted = int(left / rate.output)
+            wanted = rounded(int(left / rate.output))
+    return _within_bounds(run, rate, prompt_tokens, wanted, limits)
+
+
+def _within_bounds(run: Run, rate: Rate | None, prompt_tokens: int, wanted: int | None, limits: Limits) -> int | None:
+    for each in () if run.assignment.muted else run.lineage():
+        bounds, cap = each.current.bounds, each.agent.budget.usd or limits.run_usd
+        agreed = any(isinstance(step, Decision) and step.verdict == "approved" for step in each.trail(SPENDING))
+        if agreed or not bounds.spending or (each.caller and not bounds.usd):
+            continue
+        if rate is None and bounds.usd:
+            raise UnpricedError
+        if rate is None:
+            left, output_cost = float(limits.ask_tokens - each.usage.unpriced - prompt_tokens), 1.0
+            figures = [f"{tokens:,} tokens" for tokens in (each.usage.unpriced, limits.ask_tokens, limits.run_tokens)]
+            binds = limits.ask_tokens < limits.run_tokens
+        else:
+            bound = bounds.usd or limits.ask_usd
+            left, output_cost = (bound - each.usage.usd) * 1e6 - prompt_tokens * rate.input, rate.output
+            figures, binds = list(map(dollars, (each.usage.usd, bound, cap))), bound < cap
+        if binds and left < min(wanted or USUAL_ANSWER, USUAL_ANSWER) * output_cost:
+            facts = dict(zip(("Spent so far", "It asks before", "It will stop at"), figures, strict=True))
+            raise PastBoundError(each, Approval(SPENDING, "more spending", facts))
+        if binds and left < (wanted or LONGEST_ANSWER) * output_cost:
+            wanted = rounded(int(left / output_cost))
     return wanted
 
 

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import uuid
 
-from chatagents.domain.outcomes import Declined, Failed, Outcome, Waiting
+from chatagents.domain.outcomes import Concluded, Declined, Failed, Outcome, Waiting
 from chatagents.domain.prompts import Approval
 from chatagents.domain.secrets import Secrets
 from chatagents.domain.steps import Call, CallStep, Decision, Doubt, Fault, Intent, Result
@@ -37,6 +37,8 @@ class Gate:
             run.steps += [Fault(text=f"{call.tool}: {error}"), Doubt(call.id)]
             sentence = f"I can't tell whether {call.tool} went through, so please check before running it again."
             return Failed(sentence, retry_label="Run it again")
+        if isinstance(result, Concluded):
+            run.steps.append(Result(call.id, text=result.result))
         if not isinstance(result, str):
             return result
         run.steps.append(Result(call.id, ok, text=shorten(self._secrets.mask(result), LONGEST_RESULT)))
@@ -57,7 +59,7 @@ class Gate:
         tool = offered.tool
         arguments = await asyncio.to_thread(checked, call.arguments, tool.schema)
         # The settings may have changed a default while the card waited. What was approved is what was shown.
-        if offered.asks and not (
+        if offered.permission.asks(arguments) and not (
             "approved" in decisions and decisions["approved"].text == storable(to_json(arguments))
         ):
             stage.ask(run, Approval(call.id, tool.name, arguments, tool.irreversible))

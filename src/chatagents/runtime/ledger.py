@@ -1,83 +1,136 @@
-"""The caps on what the whole installation spends in a day and in a month."""
+"""Holds spending under the caps. A call sets aside the most that it can cost before it is made."""
 
+import asyncio
+import contextlib
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import AsyncIterator, Callable, Iterable
 from datetime import datetime
-from functools import partial
-from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
 from chatagents.domain.clock import Clock
 from chatagents.domain.outcomes import OutOfBudget
 from chatagents.domain.steps import Usage
-from chatagents.runtime.budget import OverBudgetError
+from chatagents.runtime.alerts import Alerts
+from chatagents.runtime.budget import SHORTEST_ANSWER, OverBudgetError, UnpricedError, rounded
+from chatagents.runtime.caps import WORKSPACE, Cap, Unit, caps_on, person_scope, scopes_of
 from chatagents.runtime.models.facts import Rate
 from chatagents.runtime.run import Run
-from chatagents.settings.schema import Settings
+from chatagents.settings.rules import Rules
 from chatagents.store import spending
 from chatagents.store.transaction import Tx
 
 WARN_AT = 0.8
+# Near a cap, one call may take this share of what is left, or else a roomy answer, so that others can run beside it.
+FAIR_SHARE, ROOMY_ANSWER = 1 / 8, 16_384
+_NOTHING = Usage()
 
 
 class CapReachedError(OverBudgetError):
     """A model that counts against another cap may still run."""
 
 
-class _Cap(NamedTuple):
-    period: str
-    unit: str
-    spent: float
-    limit: float
-
-
 class Ledger:
     def __init__(
-        self, settings: Settings, clock: Clock, days: Mapping[str, Usage], tell_admins: Callable[[Tx, str], None]
+        self, rules: Callable[[], Rules], clock: Clock, spent: Iterable[tuple[str, str, Usage]], alerts: Alerts
     ) -> None:
-        self._limits, self._zone, self._clock = settings.limits, ZoneInfo(settings.timezone), clock
-        self._tell_admins = tell_admins
-        self._spent: defaultdict[str, Usage] = defaultdict(Usage)  # By day and by month.
-        for day, usage in days.items():
-            self._add(day, usage)
+        self._rules, self._zone, self._clock, self._alerts = rules, ZoneInfo(rules().settings.timezone), clock, alerts
+        self._spent: defaultdict[str, dict[str, Usage]] = defaultdict(dict)  # For each day and month, by scope.
+        self._set_aside: defaultdict[tuple[str, Unit], list[float]] = defaultdict(list)
+        self._released = asyncio.Event()
+        for day, scope, usage in spent:
+            self._add(day, scope, usage)
 
-    def refuse_past_cap(self, rate: Rate | None) -> None:
-        """A model with no price counts against the token caps, and a free one against none."""
-        unit = "tokens" if rate is None else "usd" if rate.input or rate.output else None
-        for cap in self._caps(self._today()):
-            if cap.unit == unit and cap.spent >= cap.limit:
-                sentence = f"This {cap.period}'s spending cap is reached. I can work again when it renews or is raised."
-                raise CapReachedError(OutOfBudget(sentence))
+    def spent(self, cap: Cap) -> float:
+        return self._spent_on(cap, self._today())
+
+    @contextlib.asynccontextmanager
+    async def reserved(self, run: Run, rate: Rate | None, prompt: int, output: int) -> AsyncIterator[int]:
+        """Gives the most tokens that the answer may have. A model with no price counts in tokens; a free one, not."""
+        unit: Unit = "usd" if rate else "tokens"
+        prompt_cost, token_cost = (prompt * rate.input / 1e6, rate.output / 1e6) if rate else (prompt, 1)
+        while True:
+            caps = caps_on(run, self._rules()) if prompt_cost or token_cost else []
+            if rate is None and any(cap.needs_price for cap in caps):
+                raise UnpricedError
+            caps = [cap for cap in caps if cap.unit == unit]
+            if (allowed := self._allowance(run, caps, prompt_cost, token_cost, output)) is not None:
+                break
+            self._released.clear()
+            await self._released.wait()
+        keys, most = {(cap.scope, unit) for cap in caps}, prompt_cost + allowed * token_cost
+        for key in keys:
+            self._set_aside[key].append(most)
+        try:
+            yield allowed
+        finally:
+            for key in keys:
+                self._set_aside[key].remove(most)
+            self._released.set()
 
     def charge(self, run: Run, usage: Usage) -> None:
-        day = self._today()
-        before = list(self._caps(day))
-        self._add(day, usage)
+        day, scopes = self._today(), scopes_of(run)
+        for scope in scopes:
+            self._add(day, scope, usage)
         run.charge(usage)
-        run.journal.also(lambda tx: spending.add(tx, day, usage))
-        for was, cap in zip(before, self._caps(day), strict=True):
-            if any(was.spent < share * cap.limit <= cap.spent for share in (WARN_AT, 1)):
-                run.journal.also(partial(self._warn, cap))
+        run.journal.also(lambda tx: spending.add(tx, day, scopes, usage))
+        for cap in caps_on(run, self._rules()):
+            if (spent := self._spent_on(cap, day)) >= WARN_AT * cap.limit:
+                self._warn(run, cap, day, reached=spent >= cap.limit)
 
-    def _warn(self, cap: _Cap, tx: Tx) -> None:
-        limit = f"${cap.limit:,.2f}" if cap.unit == "usd" else f"{cap.limit:,} tokens"
-        state = (
-            "is reached, and agents have stopped" if cap.spent >= cap.limit else f"is {cap.spent / cap.limit:.0%} used"
-        )
-        self._tell_admins(
-            tx, f"This {cap.period}'s cap of {limit} {state}. It is limits.{cap.period}_{cap.unit} in the settings."
-        )
+    def merge(self, tx: Tx, old_person: int, new_person: int) -> None:
+        old, new = person_scope(old_person), person_scope(new_person)
+        spending.move(tx, old, new)
+
+        def move() -> None:
+            for spent in self._spent.values():
+                spent[new] = spent.get(new, _NOTHING) + spent.pop(old, _NOTHING)
+
+        tx.after(move)
+
+    def _allowance(self, run: Run, caps: list[Cap], prompt_cost: float, token_cost: float, output: int) -> int | None:
+        """None while calls under way may yet use up what is left."""
+        day, allowed, must_wait = self._today(), output, False
+        roomy = min(output, ROOMY_ANSWER) * token_cost
+        for cap in caps:
+            left = cap.limit - self._spent_on(cap, day) - prompt_cost
+            if left < SHORTEST_ANSWER * token_cost:
+                self._warn(run, cap, day, reached=True)
+                raise CapReachedError(OutOfBudget(_reached(cap)))
+            others = self._set_aside.get((cap.scope, cap.unit), ())
+            free = left - sum(others)
+            must_wait |= bool(others) and free < roomy
+            if token_cost and free * FAIR_SHARE < output * token_cost:
+                fair = max(rounded(int(free * FAIR_SHARE / token_cost)), min(ROOMY_ANSWER, int(free / token_cost)))
+                allowed = min(allowed, fair)
+        return None if must_wait else allowed
+
+    def _warn(self, run: Run, cap: Cap, day: str, *, reached: bool) -> None:
+        key = f"cap {cap.scope} {_period(cap, day)} {cap.unit} {cap.limit} {reached}"
+        if key not in self._alerts and (reached or run.person.admitted or cap.scope != person_scope(run.person.id)):
+            spent = self._spent_on(cap, day)
+            state = f"is reached, with {cap.amount(spent)} spent" if reached else f"is {spent / cap.limit:.0%} used"
+            text = f"{cap.title[0].upper()}{cap.title[1:]} {state}. `/cost cap` changes it."
+            run.journal.also(lambda tx: self._alerts.sound(tx, key, text, lapses=True))
 
     def _today(self) -> str:
         return datetime.fromtimestamp(self._clock.now(), self._zone).date().isoformat()
 
-    def _add(self, day: str, usage: Usage) -> None:
+    def _add(self, day: str, scope: str, usage: Usage) -> None:
+        if day not in self._spent:  # Only the latest day is ever looked at again.
+            for past in [period for period in self._spent if period < day and period != day[:7]]:
+                del self._spent[past]
         for period in (day, day[:7]):
-            self._spent[period] += usage
+            self._spent[period][scope] = self._spent[period].get(scope, _NOTHING) + usage
 
-    def _caps(self, day: str) -> Iterator[_Cap]:
-        month, today, limits = self._spent[day[:7]], self._spent[day], self._limits
-        yield _Cap("month", "usd", month.usd, limits.month_usd)
-        yield _Cap("month", "tokens", month.unpriced, limits.month_tokens)
-        yield _Cap("day", "usd", today.usd, limits.day_usd)
-        yield _Cap("day", "tokens", today.unpriced, limits.day_tokens)
+    def _spent_on(self, cap: Cap, day: str) -> float:
+        usage = self._spent.get(_period(cap, day), {}).get(cap.scope, _NOTHING)
+        return usage.usd if cap.unit == "usd" else usage.unpriced
+
+
+def _period(cap: Cap, day: str) -> str:
+    return day if cap.period == "day" else day[:7]
+
+
+def _reached(cap: Cap) -> str:
+    whose = "" if cap.scope == WORKSPACE else f" for {cap.whose.removeprefix('the guest ')}"
+    return f"This {cap.period}'s spending cap{whose} is reached. I can work again when it renews or is raised."

@@ -1,14 +1,19 @@
 """The agent loop. New messages, resumed runs and sub-agents all enter here."""
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 
-from chatagents.domain.outcomes import Answered, Failed, Outcome
+import aiohttp
+
+from chatagents.domain.agent import Agent
+from chatagents.domain.outcomes import Answered, Declined, Failed, Outcome, Waiting
+from chatagents.domain.prompts import SPENDING
 from chatagents.domain.secrets import Secrets
-from chatagents.domain.steps import Briefed, Enclosure, Limit, Reply, Result
+from chatagents.domain.steps import Briefed, Decision, Enclosure, Limit, Reply, Result
 from chatagents.domain.text import SERVICE_NOTE
-from chatagents.runtime.budget import OverBudgetError, near_token_budget
+from chatagents.runtime.alerts import Alerts
+from chatagents.runtime.budget import OverBudgetError, PastBoundError, near_token_budget
 from chatagents.runtime.enclosures import IMAGE, load_files
 from chatagents.runtime.gate import Gate
 from chatagents.runtime.ledger import Ledger
@@ -21,7 +26,7 @@ from chatagents.runtime.stage import Stage
 from chatagents.runtime.summary import condense
 from chatagents.runtime.tools.tool import Tool
 from chatagents.runtime.transcript import fitted, tokens_in
-from chatagents.settings.schema import Limits
+from chatagents.settings.rules import Rules
 from chatagents.store import runs
 
 _WRAP_UP: dict[Limit, str] = {
@@ -33,11 +38,19 @@ _WRAP_UP: dict[Limit, str] = {
 
 class Runtime:
     def __init__(
-        self, providers: Providers, tools: Iterable[Tool], limits: Limits, ledger: Ledger, secrets: Secrets
+        self,
+        providers: Providers,
+        tools: Iterable[Tool],
+        rules: Callable[[], Rules],
+        ledger: Ledger,
+        alerts: Alerts,
+        secrets: Secrets,
+        session: aiohttp.ClientSession,
     ) -> None:
-        self._models = ModelCaller(providers, limits, ledger, secrets)
-        self._toolbox = Toolbox(tools, self.advance, limits.delegation_depth)
-        self._gate = Gate(self._toolbox, secrets)
+        self.providers, self.ledger, self.alerts, self.session = providers, ledger, alerts, session
+        self.toolbox = Toolbox(tools, self.advance, rules, session)
+        self._models = ModelCaller(providers, rules, ledger, alerts, secrets)
+        self._gate = Gate(self.toolbox, secrets)
 
     async def advance(self, run: Run, stage: Stage) -> Outcome:
         """Take the run as far as it can go. The caller saves the journal along with what it does next."""
@@ -45,19 +58,26 @@ class Runtime:
             outcome = await self._loop(run, stage)
         except OverBudgetError as error:
             outcome = error.outcome
+        except PastBoundError as error:
+            stage.ask(error.run, error.request)
+            outcome = Waiting()
         except NoAnswerError as error:
-            outcome = Failed(str(error))
+            outcome = Failed(str(error), by_model=error.by_model)
         run.end_with(outcome)
         return outcome
 
     async def _loop(self, run: Run, stage: Stage) -> Outcome:
         if stage.current(run.agent).role == "none":
             return Failed(f"{run.agent.title} has no role, so it can't work until an admin gives it one.")
+        if outcome := _refused_spending(run) or await stage.halt(run):
+            return outcome
         await condense(run, self._models)
         while True:
             for call in run.open_calls():
-                if outcome := await self._gate.take(run, call, stage):
+                if outcome := await stage.halt(run) or await self._gate.take(run, call, stage):
                     return outcome
+            if outcome := await stage.halt(run):
+                return outcome
             reply = await self._think(run, stage)
             run.steps.append(reply)
             if not reply.calls:
@@ -66,9 +86,9 @@ class Runtime:
             await run.journal.commit()
 
     async def _think(self, run: Run, stage: Stage) -> Reply:
-        tools = [offered.tool for offered in self._toolbox.offered(run, stage).values()]
+        tools = [offered.tool for offered in self.toolbox.offered(run, stage).values()]
         summary = run.history.summary and f"Summary of the earlier conversation:\n{run.history.summary}"
-        instructions = "\n\n".join(filter(None, (run.agent.briefing, stage.guidance(run))))
+        instructions = "\n\n".join(filter(None, (run.agent.briefing, _mandate(run.agent), stage.guidance(run))))
         self._record_briefing(run, instructions, tools)
         # The summary comes last so that the start of the prompt stays the same, for providers that cache it.
         frame = Ask("\n\n".join(filter(None, (instructions, summary))), (), tools)
@@ -99,3 +119,17 @@ class Runtime:
         if run.all(Briefed)[-1:] != [briefed]:
             run.steps.append(briefed)
             run.journal.also(lambda tx: runs.keep_instructions(tx, digest, instructions))
+
+
+def _refused_spending(run: Run) -> Outcome | None:
+    refusals = (step for step in run.trail(SPENDING) if isinstance(step, Decision) and step.verdict != "approved")
+    return next((Declined("more spending", step) for step in refusals), None)
+
+
+def _mandate(agent: Agent) -> str:
+    parts = {
+        "You own": agent.mandate.owns,
+        "You may do alone": agent.mandate.alone,
+        "You must escalate to a person, and never decide yourself": agent.mandate.escalate,
+    }
+    return "\n".join(f"{heading}: {text}" for heading, text in parts.items() if text)

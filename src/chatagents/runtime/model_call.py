@@ -7,14 +7,18 @@ import time
 import uuid
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal
 
 from msgspec.structs import replace
 
 from chatagents.domain.secrets import Secrets
 from chatagents.domain.steps import Call, Fault, Limit, Reply
+from chatagents.domain.text import one_line
 from chatagents.runtime import budget
+from chatagents.runtime.alerts import Alerts
 from chatagents.runtime.ledger import CapReachedError, Ledger
+from chatagents.runtime.models.facts import Facts
 from chatagents.runtime.models.interface import (
     Completion,
     Draft,
@@ -29,29 +33,34 @@ from chatagents.runtime.models.interface import (
 from chatagents.runtime.models.providers import Providers
 from chatagents.runtime.run import Run
 from chatagents.runtime.transcript import size, tokens_in
-from chatagents.settings.schema import Limits
-from chatagents.store.transaction import to_json
+from chatagents.settings.rules import Rules
+from chatagents.store.transaction import Tx, to_json
 
 ASSUMED_WINDOW = 16_000
-USUAL_ANSWER = 4096
 TRUST_LEARNED_WINDOW = 3600
 LONGEST_RETRY_WAIT = 10
 
 _SENTENCES: dict[Trouble, str] = {
     "unavailable": "I couldn't reach the model just now.",
     "credentials": "The model provider refused this service's key or account, which an admin needs to fix.",
+    "balance": "The model provider's account has run out of credit, which an admin needs to fix.",
     "refused": "The model provider refused the request; an admin can find the cause in the log.",
     "blind": "This agent's model can't see images, so please describe it in words or ask another agent.",
     "overflow": "That is more than the model can read at once, so please send a shorter message.",
 }
-NO_MODEL = "No model is set up yet: an admin needs to run `chatagents init`, or set OPENAI_API_KEY."
-UNPRICED = "This agent has a USD budget but its model has no price, which an admin needs to add to the settings."
+_OUTAGES: tuple[Trouble, ...] = ("unavailable", "credentials", "balance")
+NO_MODEL = "No model is set up yet: an admin needs to add one with `/connect`, or set OPENAI_API_KEY."
+UNPRICED = "A limit in USD applies here but the model has no price, which an admin needs to set with `/connect price`."
 
 log = logging.getLogger(__name__)
 
 
 class NoAnswerError(Exception):
     """Every model failed. Its message is the sentence for the person."""
+
+    @property
+    def by_model(self) -> bool:
+        return str(self) in (_SENTENCES[trouble] for trouble in _OUTAGES)
 
 
 @dataclass(frozen=True)
@@ -74,9 +83,11 @@ Compose = Callable[[int, Sight], Ask | None]
 
 
 class ModelCaller:
-    def __init__(self, providers: Providers, limits: Limits, ledger: Ledger, secrets: Secrets) -> None:
-        self._ledger = ledger
-        self._providers, self._limits, self._secrets = providers, limits, secrets
+    def __init__(
+        self, providers: Providers, rules: Callable[[], Rules], ledger: Ledger, alerts: Alerts, secrets: Secrets
+    ) -> None:
+        self._providers, self._rules, self._secrets = providers, rules, secrets
+        self._ledger, self._alerts = ledger, alerts
         self._learned_windows: dict[tuple[int, str], tuple[int, float]] = {}
 
     async def room(self, run: Run) -> int:
@@ -89,25 +100,43 @@ class ModelCaller:
             waits: dict[str, float] = {}
             for model in models:
                 try:
-                    return await self._fitted_call(run, model, compose, observe)
+                    reply = await self._fitted_call(run, model, compose, observe)
                 except CapReachedError:
                     if model == models[-1] and not sentence:
                         raise
                 except budget.UnpricedError:
-                    self._record(run, model, "it has no price; set one under providers.NAME.models")
+                    self._record(run, model, "it has no price; set one with /connect price")
                     sentence = sentence or UNPRICED
                 except ModelError as error:
                     self._record(run, model, str(error))
                     sentence = _SENTENCES[error.trouble]
-                    if error.trouble in ("unavailable", "credentials"):
+                    if error.trouble in _OUTAGES:
                         self._providers.note_failure(model)
+                        run.journal.also(partial(self._note_failure, model, error))
                     if error.trouble == "unavailable" and error.retry_after <= LONGEST_RETRY_WAIT:
                         waits[model] = error.retry_after or 0.5
+                else:
+                    run.journal.also(partial(self._note_success, model))
+                    return reply
             if last_round or not waits:
                 break
             models = list(waits)
             await asyncio.sleep(max(waits.values()))
         raise NoAnswerError(sentence)
+
+    def _note_failure(self, model: str, error: ModelError, tx: Tx) -> None:
+        provider, cause = model.partition("/")[0], self._secrets.mask(one_line(str(error), 200))
+        if error.trouble == "balance":
+            self._alerts.sound(
+                tx, f"balance {provider}", f"The account at {provider} has run out of credit. Top it up."
+            )
+        else:
+            text = f"The model {model} keeps failing: {cause}\n`/connect test {provider}` tries it again."
+            self._alerts.note_failure(tx, f"model {model}", text)
+
+    def _note_success(self, model: str, tx: Tx) -> None:
+        self._alerts.note_success(tx, f"model {model}")
+        self._alerts.clear(tx, f"balance {model.partition('/')[0]}")
 
     async def _chain(self, run: Run) -> list[str]:
         try:
@@ -150,13 +179,21 @@ class ModelCaller:
         raise ModelError("overflow", f"the request does not fit in {window} tokens; check the model's context_window")
 
     async def _call(self, run: Run, model: str, ask: Ask, window: int, observe: Observer) -> Reply:
-        provider, _, name = model.partition("/")
         facts, estimate = await self._providers.facts.of(model), ask.tokens()
-        self._ledger.refuse_past_cap(facts.rate(estimate))
-        max_output = budget.affordable_output(run, facts, estimate, self._limits)
+        max_output = budget.affordable_output(run, facts, estimate, self._rules().settings.limits)
         if max_output and max_output > window - estimate:  # Some servers refuse a limit that cannot be reached.
             max_output = window - estimate if run.agent.max_output_tokens else None
-        request = ModelRequest(run.agent, ask.instructions, ask.lines, ask.tools, max_output)
+        most = max_output or min(window - estimate, budget.LONGEST_ANSWER)
+        async with self._ledger.reserved(run, facts.rate(estimate), estimate, most) as allowed:
+            request = ModelRequest(
+                run.agent, ask.instructions, ask.lines, ask.tools, allowed if allowed < most else max_output
+            )
+            return await self._complete(run, model, ask, request, facts, estimate, observe)
+
+    async def _complete(
+        self, run: Run, model: str, ask: Ask, request: ModelRequest, facts: Facts, estimate: int, observe: Observer
+    ) -> Reply:
+        provider, _, name = model.partition("/")
         connection, began = await self._providers.connection(provider), time.monotonic()
         drafts: list[Draft] = []
 
@@ -197,7 +234,7 @@ class ModelCaller:
 
 
 def _room_in(window: int, run: Run) -> int:
-    return window - min(run.agent.max_output_tokens or USUAL_ANSWER, window // 4)
+    return window - min(run.agent.max_output_tokens or budget.USUAL_ANSWER, window // 4)
 
 
 def _with_usable_names(run: Run, done: Completion) -> tuple[Call, ...]:

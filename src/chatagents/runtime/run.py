@@ -2,10 +2,21 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import TypeVar
 
 from chatagents.domain.agent import Agent
-from chatagents.domain.outcomes import Answered, Declined, Failed, HandedBack, Outcome, OutOfBudget, Routed, Waiting
+from chatagents.domain.outcomes import (
+    Answered,
+    Concluded,
+    Declined,
+    Failed,
+    Halted,
+    HandedBack,
+    Outcome,
+    OutOfBudget,
+    Paused,
+    Routed,
+    Waiting,
+)
 from chatagents.domain.people import Person
 from chatagents.domain.steps import (
     Assignment,
@@ -24,11 +35,12 @@ from chatagents.store import agents, histories, runs
 from chatagents.store.database import Database, Unit
 from chatagents.store.transaction import Tx
 
-S = TypeVar("S", bound=Step)
-
 _STATUS: dict[type[Outcome], Status] = {
     Answered: "answered",
+    Concluded: "answered",
     Waiting: "waiting",
+    Paused: "paused",
+    Halted: "stopped",
     Routed: "passed",
     HandedBack: "passed",
     Declined: "declined",
@@ -49,10 +61,18 @@ class Run:
     caller: "Run | None"
     steps: list[Step]
     usage: Usage = field(default_factory=Usage)
+    seconds: float = 0
+    """At work before it was last taken up."""
+    taken_up_at: float = 0
     history: History = field(default_factory=History)
     status: Status = "running"
     saved_steps: int = 0
     saved_tokens: int = 0
+    current: Agent = field(init=False)
+    """The agent as it was defined when the run was last checked."""
+
+    def __post_init__(self) -> None:
+        self.current = self.agent
 
     def lineage(self) -> Iterator["Run"]:
         """This run, then its callers up to the top."""
@@ -65,7 +85,7 @@ class Run:
     def top(self) -> "Run":
         return self.caller.top if self.caller else self
 
-    def all(self, kind: type[S]) -> list[S]:
+    def all(self, kind: type[runs.S]) -> list[runs.S]:
         return [step for step in self.steps if isinstance(step, kind)]
 
     def trail(self, call: str) -> list[CallStep]:
@@ -108,12 +128,15 @@ class Journal:
         if assignment.enclosed and assignment.enclosed.files:
             steps.append(Enclosure(assignment.enclosed.files))
         runs.append(tx, run_id, 0, steps)
-        return self._adopt(tx, Run(run_id, agent, person, conversation, assignment, self, caller, steps))
+        return self._adopt(
+            tx, Run(run_id, agent, person, conversation, assignment, self, caller, steps, taken_up_at=tx.now)
+        )
 
     def load(self, tx: Tx, record: runs.Record, person: Person, caller: Run | None = None) -> Run:
         agent = agents.version(tx, record.agent, record.agent_version)
         steps = runs.steps_of(tx, record.id)
         run = Run(record.id, agent, person, record.conversation, record.assignment, self, caller, steps, record.usage)
+        run.seconds, run.taken_up_at = record.seconds, tx.now
         self._save_status(tx, run)
         return self._adopt(tx, run)
 
@@ -151,8 +174,8 @@ class Journal:
         return run
 
     def _save_status(self, tx: Tx, run: Run) -> None:
-        in_history = not (run.caller or run.assignment.muted or run.status == "passed")
-        runs.save(tx, run.id, run.status, run.usage, self.event, in_history)
+        in_history = not (run.caller or run.assignment.muted or run.status in ("passed", "paused"))
+        runs.save(tx, run.id, run.status, run.usage, self.event, in_history, run.seconds + tx.now - run.taken_up_at)
 
     def _saved(self) -> None:
         for run in self._runs:

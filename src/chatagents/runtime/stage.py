@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Protocol
 
 from chatagents.domain.agent import Agent
+from chatagents.domain.events import Command
+from chatagents.domain.outcomes import Outcome
 from chatagents.domain.prompts import AgentRequest
 from chatagents.domain.steps import Reply
 from chatagents.runtime.models.interface import Draft
@@ -16,6 +18,18 @@ if TYPE_CHECKING:
 class Stage(Protocol):
     def current(self, agent: Agent) -> Agent:
         """The agent as it is defined now."""
+
+    async def halt(self, run: Run) -> Outcome | None:
+        """Asked before every call: the outcome if the run may not go on."""
+
+    def is_exposed(self, run: Run) -> bool:
+        """Whether guests or people from outside the company can read."""
+
+    def implied_tools(self, run: Run) -> Sequence[str]:
+        """Those that it has here without a grant."""
+
+    async def propose(self, run: Run, command: Command) -> str | None:
+        """Put a change to the run's person, who alone can apply it. Returns why it was refused, if it was."""
 
     def reports(self, run: Run) -> Sequence[Agent]:
         """The agents that report to this one and may act for the same person in the same place."""

@@ -1,5 +1,6 @@
 """A YAML document that can point at the line of any value in it."""
 
+import io
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, TypeVar
@@ -47,6 +48,33 @@ def read_text(path: Path) -> str:
         raise SetupError(f"{path}: cannot read the file ({error.strerror}). Check its path and rights.") from None
 
 
+def explained(error: ErrorDetails) -> tuple[KeyPath, str]:
+    cause = error.get("ctx", {}).get("error")
+    if isinstance(cause, Exception):
+        return (*error["loc"], *(cause.path if isinstance(cause, MisplacedError) else ())), str(cause)
+    if error["type"] == "missing":
+        return error["loc"], "this key is required. Add it."
+    expected = {
+        "model_type": "should hold indented `key: value` lines",
+        "dict_type": "should hold indented `key: value` lines",
+        "tuple_type": "should be a list, like [a, b]",
+        "bool_parsing": "should be on or off",
+    }.get(error["type"], error["msg"].removeprefix("Input ").removeprefix("String "))
+    return error["loc"], f"the value {expected}. Change it."
+
+
+def located(path: KeyPath, message: str) -> str:
+    where = ".".join(key for key in path if isinstance(key, str) and key != "[key]")
+    return f"{where}: {message}" if where else message
+
+
+def as_yaml(values: dict[str, Any]) -> str:
+    writer = _parser()
+    writer.default_flow_style, writer.width, writer.sort_base_mapping_type_on_output = False, 100_000, False  # type: ignore[assignment]
+    writer.dump(values, text := io.StringIO())
+    return text.getvalue() if values else ""
+
+
 class Document:
     def __init__(self, path: Path, text: str, first_line: int = 1) -> None:
         text = text.replace("\xa0", " ")  # Phones and word processors type no-break spaces.
@@ -75,26 +103,11 @@ class Document:
         try:
             return model.model_validate(values)
         except ValidationError as failure:
-            problems = dict.fromkeys(str(self._explain(error)) for error in failure.errors())
+            problems = dict.fromkeys(str(self.problem(*explained(error))) for error in failure.errors())
             raise SetupError("\n".join(problems)) from None
 
     def problem(self, path: KeyPath, message: str) -> SetupError:
-        where = ".".join(key for key in path if isinstance(key, str) and key != "[key]")
-        return SetupError(f"{self.path}:{self._line(path)}: {f'{where}: ' if where else ''}{message}")
-
-    def _explain(self, error: ErrorDetails) -> SetupError:
-        cause = error.get("ctx", {}).get("error")
-        if isinstance(cause, Exception):
-            below = cause.path if isinstance(cause, MisplacedError) else ()
-            return self.problem((*error["loc"], *below), str(cause))
-        if error["type"] == "missing":
-            return self.problem(error["loc"], "this key is required. Add it.")
-        expected = {
-            "model_type": "should hold indented `key: value` lines",
-            "dict_type": "should hold indented `key: value` lines",
-            "tuple_type": "should be a list, like [a, b]",
-        }.get(error["type"], error["msg"].removeprefix("Input ").removeprefix("String "))
-        return self.problem(error["loc"], f"the value {expected}. Change it.")
+        return SetupError(f"{self.path}:{self._line(path)}: {located(path, message)}")
 
     def _line(self, path: KeyPath) -> int:
         node, line = _parser().compose(self._text), 0

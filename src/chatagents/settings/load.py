@@ -1,5 +1,6 @@
 """Combines the settings file, `.env` and the environment."""
 
+import functools
 import io
 import os
 import re
@@ -16,6 +17,7 @@ from chatagents.domain.secrets import Secrets
 from chatagents.settings.document import Document, KeyPath, read_text
 from chatagents.settings.presets import DEFAULT_GGUF, PRESETS, ollama_url, preset_for, preset_key
 from chatagents.settings.schema import Settings
+from chatagents.settings.vault import KEY_VARIABLE, Vault
 
 DEFAULT_FILE = Path("chatagents.yaml")
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
@@ -30,6 +32,10 @@ class Setup:
     settings: Settings
     secrets: Secrets
     environment: Mapping[str, str] = field(repr=False)
+
+    @functools.cached_property
+    def vault(self) -> Vault:
+        return Vault(self.settings.data_dir, self.environment.get(KEY_VARIABLE, ""))
 
     def with_settings(self, **changes: Any) -> "Setup":
         return replace(self, settings=self.settings.model_copy(update=changes))
@@ -63,7 +69,7 @@ def load(path: Path | None = None, *, unfinished: bool = False) -> Setup:
     settings = document.validate(Settings, _with_defaults(expand(document.values, ()), environment))
     if not unfinished:
         _require_credentials(settings, document)
-    secrets = Secrets([*settings.secret_values(), *from_variables])
+    secrets = Secrets([*settings.secret_values(), *from_variables, environment.get(KEY_VARIABLE, "")])
     return Setup(_placed(settings, file.parent.absolute()), secrets, environment)
 
 

@@ -10,10 +10,11 @@ from zoneinfo import ZoneInfo
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
 from chatagents.domain.fields import Handles, MisplacedError, ModelName, Seconds, Section, Slug, Tier, listed, word
+from chatagents.domain.secrets import REFERENCE
 from chatagents.domain.text import QUOTES, suggest
 from chatagents.settings.presets import PRESETS, preset_key
 
-BUILTIN_TOOLS = ("ask_user", "request_approval", "send_update", "send_file", "delegate")
+BUILTIN_TOOLS = ("ask_user", "request_approval", "send_update", "send_file", "delegate", "escalate", "propose_change")
 ROUTING_TOOLS = ("route_to", "hand_back")
 
 
@@ -38,6 +39,10 @@ class Telegram(Section):
     token: Credential = ""
     api_url: Url = "https://api.telegram.org"
     mode: Annotated[Literal["polling", "webhook"], BeforeValidator(word)] = "polling"
+
+    @property
+    def host(self) -> str:
+        return urlsplit(self.api_url).hostname or ""
 
 
 class Slack(Section):
@@ -156,6 +161,11 @@ class Action(Section):
         return {"additionalProperties": False} | schema
 
     @property
+    def secrets(self) -> tuple[str, ...]:
+        """The names of those in the vault that it uses."""
+        return tuple(dict.fromkeys(map(str.lower, REFERENCE.findall(" ".join([self.url, *self.headers.values()])))))
+
+    @property
     def argument_schema(self) -> dict[str, Any]:
         return self.parameters or {"type": "object", "properties": {}, "additionalProperties": False}
 
@@ -200,6 +210,14 @@ class Limits(Section):
     delegation_depth: int = Field(default=3, ge=1, le=10)
     run_usd: float = Field(default=2.0, gt=0)
     run_tokens: int = Field(default=1_000_000, gt=0)
+    ask_usd: float = Field(default=1.0, gt=0)
+    ask_tokens: int = Field(default=500_000, gt=0)
+    person_day_usd: float | None = Field(default=None, gt=0)
+    person_month_usd: float | None = Field(default=None, gt=0)
+    guest_day_usd: float = Field(default=1.0, gt=0)
+    guest_day_tokens: int = Field(default=500_000, gt=0)
+    low_balance: float = Field(default=5.0, ge=0)
+    hourly_rate: float = Field(default=50.0, ge=0)
     day_usd: float = Field(default=50.0, gt=0)
     day_tokens: int = Field(default=25_000_000, gt=0)
     month_usd: float = Field(default=500.0, gt=0)
@@ -261,6 +279,9 @@ class Settings(Section):
             raise MisplacedError(f"there is no provider `{provider}` in the settings. {fix}", *path)
 
     def secret_values(self) -> Iterable[str]:
+        return (value for value in self._credentials() if not REFERENCE.search(value))
+
+    def _credentials(self) -> Iterable[str]:
         yield from (self.telegram.token, self.slack.bot_token, self.slack.app_token, self.slack.signing_secret)
         urls = [self.database]
         for provider in self.providers.values():
@@ -274,5 +295,9 @@ class Settings(Section):
                 if re.search("auth|key|token|secret|cookie|passw", header, re.IGNORECASE):
                     yield re.sub(r"^\w+ ", "", value)
         for url in urls:
-            yield urlsplit(url).password or ""
-            yield from re.findall(r"[?&][\w-]*(?:key|token|secret|password|sig)=([^&]+)", url, re.IGNORECASE)
+            yield from credentials_in(url)
+
+
+def credentials_in(url: str) -> list[str]:
+    in_query = re.findall(r"[?&][\w-]*(?:key|token|secret|password|sig)=([^&]+)", url, re.IGNORECASE)
+    return [each for each in (urlsplit(url).password, *in_query) if each and not REFERENCE.search(each)]

@@ -18,6 +18,13 @@ _CURRENT = Statement(_versions.where(agent_versions.c.version == agents.c.versio
 _VERSION = Statement(
     _versions.where(agents.c.id == bindparam("agent"), agent_versions.c.version == bindparam("version"))
 )
+_BY_SLUG = Statement(_versions.where(agent_versions.c.version == agents.c.version, agents.c.slug == bindparam("slug")))
+_HISTORY = Statement(
+    select(agent_versions.c.version, agent_versions.c.author, agent_versions.c.note, agent_versions.c.at)
+    .where(agent_versions.c.agent_id == bindparam("agent"))
+    .order_by(agent_versions.c.version.desc())
+)
+_RENAME = Statement(update(agents).where(agents.c.id == bindparam("agent")).values(binds("slug", "file_data")))
 _PUT = upserting(agents, "slug", update=lambda new: {"version": new.version})
 _ADD_VERSION = inserting(agent_versions)
 _SET_FILE = Statement(update(agents).where(agents.c.slug == bindparam("agent")).values(binds("file_data")))
@@ -43,13 +50,31 @@ def current(tx: Tx) -> dict[str, Stored]:
     return {row.slug: _stored(row) for row in tx.all(_CURRENT)}
 
 
+def by_slug(tx: Tx, slug: str) -> Stored | None:
+    row = tx.first(_BY_SLUG, slug=slug)
+    return row and _stored(row)
+
+
+def history(tx: Tx, agent: int) -> list[Row]:
+    """Each version's number, author, note and time, newest first."""
+    return tx.all(_HISTORY, agent=agent)
+
+
+def bury(tx: Tx, agent: int, slug: str) -> None:
+    """Free its slug, and cut it off from its file."""
+    tx.run(_RENAME, agent=agent, slug=slug, file_data=None)
+
+
 def version(tx: Tx, agent: int, number: int) -> Agent:
     return _stored(tx.first(_VERSION, agent=agent, version=number)).agent()
 
 
-def add_version(tx: Tx, slug: str, number: int, fields: Fields, author: str) -> None:
-    agent = tx.value(_PUT, slug=slug, version=number, file_data=None)
-    tx.run(_ADD_VERSION, agent_id=agent, version=number, data=to_json(fields), author=author, at=tx.now)
+def add_version(tx: Tx, slug: str, number: int, fields: Fields, author: str, note: str = "") -> int:
+    agent: int = tx.value(_PUT, slug=slug, version=number, file_data=None)
+    tx.run(
+        _ADD_VERSION, agent_id=agent, version=number, data=to_json(fields), author=author, note=note or None, at=tx.now
+    )
+    return agent
 
 
 def remember_file(tx: Tx, slug: str, fields: Fields) -> None:

@@ -5,13 +5,15 @@ or change shared state; `Tx.after` is for that.
 """
 
 import asyncio
+import contextlib
 import logging
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
-from sqlalchemy import Connection, inspect, text
+from sqlalchemy import URL, Connection, create_engine, inspect, make_url, text
+from sqlalchemy.exc import DBAPIError
 
 from chatagents.domain.adapter import SetupError
 from chatagents.domain.clock import Clock
@@ -107,3 +109,22 @@ async def open_database(url: str, data_dir: Path, clock: Clock) -> Database:
     from chatagents.store.sqlite import Sqlite
 
     return await asyncio.to_thread(Sqlite, data_dir, clock, asyncio.get_running_loop())
+
+
+def peek(url: str, data_dir: Path, unit: Unit[T]) -> T | None:
+    """Read beside a running service. None if there is no database yet, or it is out of reach or not up to date."""
+    from chatagents.store.sqlite import FILE_NAME
+
+    if not (url or (data_dir / FILE_NAME).exists()):
+        return None
+    if url:
+        engine = create_engine(make_url(url).set(drivername="postgresql+psycopg"), connect_args={"connect_timeout": 5})
+    else:
+        engine = create_engine(URL.create("sqlite", database=str(data_dir / FILE_NAME)), paramstyle="named")
+    try:
+        with contextlib.suppress(DBAPIError), engine.connect() as connection:
+            if connection.scalar(text("SELECT version_num FROM alembic_version")) == REVISION:
+                return unit(Tx(connection.connection.cursor(), connection.dialect, Clock().now()))
+        return None
+    finally:
+        engine.dispose()

@@ -4,7 +4,7 @@ import hashlib
 
 import msgspec
 from msgspec import Struct
-from sqlalchemy import bindparam, delete, null, select, update
+from sqlalchemy import bindparam, delete, func, null, select, update
 
 from chatagents.domain.events import Event, Message
 from chatagents.store import conversations
@@ -16,6 +16,7 @@ _this = inbox.c.id == bindparam("entry")
 
 _ADD = upserting(inbox, "key")
 _OPEN = Statement(select(inbox).where(inbox.c.data.is_not(None)).order_by(inbox.c.id))
+_WAITING = Statement(select(func.count(), func.min(inbox.c.at)).where(inbox.c.data.is_not(None)))
 _REPLACE = Statement(update(inbox).where(_this).values(binds("data")))
 _CLOSE = Statement(update(inbox).where(_this, inbox.c.data.is_not(None)).values(data=null()))
 _TAKE = Statement(update(inbox).where(inbox.c.key == bindparam("message")).values(binds("taken")))
@@ -42,6 +43,12 @@ def add(tx: Tx, event: Event) -> Entry | None:
 
 def still_open(tx: Tx) -> list[Entry]:
     return [Entry(row.id, row.conversation_id, _decode(row.data), row.at, recovered=True) for row in tx.all(_OPEN)]
+
+
+def backlog(tx: Tx) -> tuple[int, float]:
+    """How many are open, and the time of the oldest."""
+    count, oldest = tx.first(_WAITING)
+    return count, oldest or tx.now
 
 
 def replace(tx: Tx, entry: Entry) -> None:

@@ -4,7 +4,7 @@ from typing import Literal
 
 import msgspec
 from msgspec import Struct
-from sqlalchemy import bindparam, delete, exists, or_, select, update
+from sqlalchemy import bindparam, delete, exists, func, or_, select, update
 
 from chatagents.domain.content import Outgoing
 from chatagents.store.tables import outbox, prompts
@@ -18,6 +18,7 @@ _held = (outbox.c.state == "held") & (outbox.c.event_id == bindparam("event"))
 
 _ADD = inserting(outbox)
 _IN_STATE = Statement(select(outbox).where(outbox.c.state == bindparam("state")).order_by(outbox.c.id))
+_COUNT = Statement(select(func.count()).where(outbox.c.state == bindparam("state")))
 _RECORD = Statement(update(outbox).where(_this).values(binds("room", "state", "data", "parts_sent", "ref")))
 _REF = Statement(select(outbox.c.ref).where(_this, outbox.c.state == "sent"))
 _CARDS = Statement(select(outbox).where(outbox.c.prompt_id == bindparam("prompt")).order_by(outbox.c.id))
@@ -88,6 +89,10 @@ def record(tx: Tx, item: Item, state: State) -> None:
 
 def in_state(tx: Tx, state: State) -> list[Item]:
     return _items(tx.all(_IN_STATE, state=state))
+
+
+def count(tx: Tx, state: State) -> int:
+    return int(tx.value(_COUNT, state=state))
 
 
 def sent_ref(tx: Tx, item: int) -> str | None:

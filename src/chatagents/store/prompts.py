@@ -1,10 +1,12 @@
 """Approvals, questions and other cards that wait for a person."""
 
+import itertools
+
 import msgspec
-from sqlalchemy import bindparam, func, null, select, update
+from sqlalchemy import bindparam, delete, func, null, select, update
 
 from chatagents.domain.prompts import Prompt, Request
-from chatagents.store.tables import prompts
+from chatagents.store.tables import identities, prompts
 from chatagents.store.transaction import Row, Statement, Tx, binds, inserting, to_json
 
 _decode = msgspec.json.Decoder(Prompt).decode
@@ -16,7 +18,18 @@ _oldest_first = select(prompts.c.data).order_by(prompts.c.at)
 _ADD = inserting(prompts)
 _GET = Statement(select(prompts.c.data).where(_this_open))
 _OF_KIND = Statement(_oldest_first.where(_open, _of_kind))
-_OF_PERSON = Statement(_oldest_first.where(prompts.c.person_id == bindparam("person"), _open, _of_kind))
+_OF_PERSON = Statement(
+    _oldest_first.where(
+        prompts.c.person_id == bindparam("person"), _open, prompts.c.kind.in_([bindparam("kind"), bindparam("other")])
+    )
+)
+_OF_HANDLE = Statement(
+    _oldest_first.join(identities, identities.c.person_id == prompts.c.person_id).where(
+        identities.c.handle == bindparam("handle"), prompts.c.status == "open", _of_kind
+    )
+)
+_REWRITE = Statement(update(prompts).where(_this_open).values(binds("person_id", "data")))
+_PRUNE = Statement(delete(prompts).where(prompts.c.status == "expired", prompts.c.kind == "Menu"))
 _COUNT = Statement(select(func.count()).where(_open, _of_kind))
 _DUE = Statement(
     select(prompts.c.data).where(prompts.c.due_at <= bindparam("now")).order_by(prompts.c.due_at).limit(100)
@@ -56,7 +69,21 @@ def open_of_kind(tx: Tx, *kinds: type[Request]) -> list[Prompt]:
 
 def open_for(tx: Tx, person: int, *kinds: type[Request]) -> list[Prompt]:
     """Those that this person's requests led to."""
-    return [prompt for kind in kinds for prompt in _prompts(tx.all(_OF_PERSON, person=person, kind=kind.__name__))]
+    names = [kind.__name__ for kind in kinds]
+    pairs = itertools.zip_longest(names[::2], names[1::2], fillvalue="")  # Every message looks for two kinds.
+    return [each for one, other in pairs for each in _prompts(tx.all(_OF_PERSON, person=person, kind=one, other=other))]
+
+
+def open_for_handle(tx: Tx, handle: str, kind: type[Request]) -> list[Prompt]:
+    return _prompts(tx.all(_OF_HANDLE, handle=handle, kind=kind.__name__))
+
+
+def rewrite(tx: Tx, prompt: Prompt) -> None:
+    tx.run(_REWRITE, prompt=prompt.id, person_id=prompt.person, data=to_json(prompt))
+
+
+def prune(tx: Tx) -> None:
+    tx.run(_PRUNE)
 
 
 def count_open(tx: Tx, kind: type[Request]) -> int:

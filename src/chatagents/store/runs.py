@@ -1,6 +1,7 @@
 """Runs and their steps."""
 
 from collections.abc import Sequence
+from typing import TypeVar
 
 import msgspec
 from msgspec import Struct
@@ -13,10 +14,12 @@ from chatagents.domain.text import storable
 from chatagents.store.tables import instructions, runs, steps, texts
 from chatagents.store.transaction import Row, Statement, Tx, binds, inserting, to_json, upserting
 
+S = TypeVar("S", bound=Step)
+
 _decode_step = msgspec.json.Decoder(Step).decode
 _decode_assignment = msgspec.json.Decoder(Assignment).decode
 _this = runs.c.id == bindparam("run")
-_unfinished = or_(runs.c.status == "running", runs.c.status == "waiting")
+_unfinished = or_(*(runs.c.status == status for status in ("running", "waiting", "paused")))
 steps_with_text = steps.outerjoin(texts, (texts.c.run_id == steps.c.run_id) & (texts.c.number == steps.c.number))
 
 _ADD = inserting(runs)
@@ -27,7 +30,7 @@ _RUNNING = Statement(
 _SAVE = Statement(
     update(runs)
     .where(_this)
-    .values(binds("status", "event_id", "position", "updated_at"))
+    .values(binds("status", "event_id", "position", "updated_at", "seconds"))
     .values(binds("input_tokens", "output_tokens", "usd", "unpriced_tokens"))
 )
 _END_TREE = Statement(
@@ -35,6 +38,9 @@ _END_TREE = Statement(
     .where(or_(_this, runs.c.root_id == bindparam("run")), _unfinished)
     .values(binds("status", "updated_at"))
 )
+_PAUSED = Statement(select(runs).where(runs.c.status == "paused", runs.c.root_id.is_(None)).order_by(runs.c.id))
+_TREE = Statement(select(runs).where(or_(_this, runs.c.root_id == bindparam("run"))).order_by(runs.c.id))
+_INSTRUCTIONS = Statement(select(instructions.c.body).where(instructions.c.digest == bindparam("digest")))
 _ADD_STEP = inserting(steps)
 _ADD_TEXT = inserting(texts)
 _STEPS = Statement(
@@ -56,14 +62,16 @@ class Record(Struct, frozen=True):
     status: Status
     assignment: Assignment
     usage: Usage
+    started_at: float
+    seconds: float
+    root: int | None
 
 
-def _record(row: Row) -> Record:
+def record_from(row: Row) -> Record:
     usage = Usage(row.input_tokens, row.output_tokens, row.usd, row.unpriced_tokens)
     assignment = _decode_assignment(row.data)
-    return Record(
-        row.id, row.conversation_id, row.person_id, row.agent_id, row.agent_version, row.status, assignment, usage
-    )
+    whose = row.conversation_id, row.person_id, row.agent_id, row.agent_version
+    return Record(row.id, *whose, row.status, assignment, usage, row.started_at, row.seconds, row.root_id)
 
 
 def _columns(usage: Usage) -> dict[str, float]:
@@ -91,23 +99,38 @@ def add(
         data=to_json(assignment),
         started_at=tx.now,
         updated_at=tx.now,
+        seconds=0,
         **_columns(Usage()),
     )
     return run
 
 
 def get(tx: Tx, run: int) -> Record:
-    return _record(tx.first(_GET, run=run))
+    return record_from(tx.first(_GET, run=run))
+
+
+def tree(tx: Tx, root: int) -> list[Record]:
+    """The run, then its sub-agents' runs. Empty if there is no such run."""
+    return [record_from(row) for row in tx.all(_TREE, run=root)]
+
+
+def paused(tx: Tx) -> list[Record]:
+    return [record_from(row) for row in tx.all(_PAUSED)]
+
+
+def instructions_of(tx: Tx, digest: str) -> str:
+    return str(tx.value(_INSTRUCTIONS, digest=digest) or "")
 
 
 def running_for(tx: Tx, event: int) -> Record | None:
     row = tx.first(_RUNNING, event=event)
-    return row and _record(row)
+    return row and record_from(row)
 
 
-def save(tx: Tx, run: int, status: Status, usage: Usage, event: int, in_history: bool) -> None:
+def save(tx: Tx, run: int, status: Status, usage: Usage, event: int, in_history: bool, seconds: float = 0) -> None:
     position = event if in_history else None
-    tx.run(_SAVE, run=run, status=status, event_id=event, position=position, updated_at=tx.now, **_columns(usage))
+    times = {"updated_at": tx.now, "seconds": seconds}
+    tx.run(_SAVE, run=run, status=status, event_id=event, position=position, **times, **_columns(usage))
 
 
 def end_tree(tx: Tx, root: int, status: Status) -> None:

@@ -1,20 +1,32 @@
-"""What the whole installation has spent on each day."""
+"""What the workspace, each agent and each person has spent on each day."""
 
-from sqlalchemy import select
+from collections.abc import Iterable
+
+from sqlalchemy import bindparam, delete, select
 
 from chatagents.domain.steps import Usage
 from chatagents.store.tables import spending
 from chatagents.store.transaction import Statement, Tx, upserting
 
 _ADD = upserting(
-    spending, "day", update=lambda new: {name: spending.c[name] + new[name] for name in ("usd", "unpriced_tokens")}
+    spending,
+    "day",
+    "scope",
+    update=lambda new: {name: spending.c[name] + new[name] for name in ("usd", "unpriced_tokens")},
 )
-_LATEST = Statement(select(spending).order_by(spending.c.day.desc()).limit(31))
+_SINCE = Statement(select(spending).where(spending.c.day >= bindparam("since")))
+_TAKE = Statement(delete(spending).where(spending.c.scope == bindparam("old")).returning(spending))
 
 
-def add(tx: Tx, day: str, usage: Usage) -> None:
-    tx.run(_ADD, day=day, usd=usage.usd, unpriced_tokens=usage.unpriced)
+def add(tx: Tx, day: str, scopes: Iterable[str], usage: Usage) -> None:
+    tx.each(_ADD, ({"day": day, "scope": each, "usd": usage.usd, "unpriced_tokens": usage.unpriced} for each in scopes))
 
 
-def latest_days(tx: Tx) -> dict[str, Usage]:
-    return {row.day: Usage(usd=row.usd, unpriced=row.unpriced_tokens) for row in tx.all(_LATEST)}
+def since(tx: Tx, day: str) -> list[tuple[str, str, Usage]]:
+    """Each is a day, a scope and what it spent."""
+    return [(row.day, row.scope, Usage(usd=row.usd, unpriced=row.unpriced_tokens)) for row in tx.all(_SINCE, since=day)]
+
+
+def move(tx: Tx, old: str, new: str) -> None:
+    for row in tx.all(_TAKE, old=old):
+        add(tx, row.day, [new], Usage(usd=row.usd, unpriced=row.unpriced_tokens))

@@ -4,7 +4,7 @@ from typing import Any
 
 from sqlalchemy import BigInteger, Column, Double, ForeignKey, Index, Integer, LargeBinary, MetaData, Table, Text
 
-REVISION = "0001"
+REVISION = "0002"
 """The newest migration. A database already at it opens without loading Alembic."""
 
 metadata = MetaData()
@@ -23,7 +23,14 @@ def _link(name: str, table: str, nullable: bool = False, **options: Any) -> Colu
     return Column(name, _Id, ForeignKey(f"{table}.id"), nullable=nullable, **options)
 
 
-people = Table("people", metadata, _id(), _required("name", Text), _required("standing", Text, index=True))
+people = Table(
+    "people",
+    metadata,
+    _id(),
+    _required("name", Text),
+    _required("standing", Text, index=True),
+    Column("merged_into", _Id),  # Set once their identities were linked to another person's.
+)
 
 identities = Table(
     "identities",
@@ -60,6 +67,7 @@ agent_versions = Table(
     Column("version", Integer, primary_key=True, autoincrement=False),
     _required("data", Text),
     _required("author", Text),
+    Column("note", Text),
     _required("at", Double),
 )
 
@@ -114,6 +122,10 @@ runs = Table(
     _required("unpriced_tokens", BigInteger),
     _required("started_at", Double),
     _required("updated_at", Double),
+    _required("seconds", Double, server_default="0"),  # At work, without the waits for people.
+    Index("ix_runs_person", "person_id", "id"),
+    Index("ix_runs_agent", "agent_id", "id"),
+    Index("ix_runs_started", "started_at"),
     Index("ix_runs_history", "conversation_id", "agent_id", "position"),
 )
 
@@ -199,8 +211,17 @@ spending = Table(
     "spending",
     metadata,
     Column("day", Text, primary_key=True),
+    Column("scope", Text, primary_key=True),  # workspace, agent:ID or person:ID
     _required("usd", Double),
     _required("unpriced_tokens", BigInteger),
+)
+
+entries = Table(
+    "entries",
+    metadata,
+    Column("kind", Text, primary_key=True),
+    Column("name", Text, primary_key=True),
+    _required("data", Text),
 )
 
 cache = Table("cache", metadata, Column("key", Text, primary_key=True), _required("value", Text))

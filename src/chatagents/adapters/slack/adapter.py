@@ -1,24 +1,27 @@
 """Slack as a platform."""
 
+import asyncio
 import logging
 from collections.abc import Sequence
 
 import aiohttp
 
 from chatagents.adapters.http import HttpServer
-from chatagents.adapters.slack import checks, render
+from chatagents.adapters.slack import checks, forms, render
 from chatagents.adapters.slack.files import Files
 from chatagents.adapters.slack.parse import Parser
 from chatagents.adapters.slack.preview import Previews
 from chatagents.adapters.slack.receiver import bolt_app, receive_from_socket, receive_posts
 from chatagents.adapters.slack.render import Part
+from chatagents.adapters.slack.staff import Staff
 from chatagents.adapters.slack.transport import Json, WebApi
 from chatagents.adapters.slack.workspace import Workspace
 from chatagents.domain.adapter import Preview, Sink, ThrottledError
-from chatagents.domain.address import Spot
+from chatagents.domain.address import Address, Spot
 from chatagents.domain.content import Card, Content
 from chatagents.domain.events import Said, Tap
 from chatagents.domain.files import Attachment
+from chatagents.domain.forms import Form
 from chatagents.settings.schema import Slack
 
 THREAD_PAGES = 5
@@ -31,6 +34,7 @@ class SlackAdapter:
     platform = "slack"
     guidance = "You are in Slack."
     knows_colleagues = True
+    has_forms = True
 
     def __init__(self, settings: Slack, session: aiohttp.ClientSession, server: HttpServer, paced: bool) -> None:
         self._settings, self._server = settings, server
@@ -39,25 +43,45 @@ class SlackAdapter:
         self._previews: Previews
         self._identity: Json = {}
         self._parser: Parser
-        self.bot = ""
+        self._workspace: Workspace
+        self.bot = self.name = ""
 
-    async def connect(self, commands: Sequence[tuple[str, str]]) -> None:
+    async def connect(self) -> None:
         self._identity, scopes = await checks.identify(self._api)
         if scopes.state == "failure":
             log.warning(scopes.text)
         if self._settings.mode == "socket":
             await checks.check_app_token(self._api, self._settings.app_token)
-        self.bot = self._identity["user_id"]
-        self._parser = Parser(self._api, Workspace(self._api, self._identity["team_id"]), self.bot)
+        self.bot, self.name = self._identity["user_id"], f"@{self._identity.get('user')}"
+        self._workspace = Workspace(self._api, self._identity["team_id"])
+        self._parser = Parser(self._api, self._workspace, self.bot)
         self._previews = Previews(self._api, self._identity["team_id"])
         log.info("Connected to Slack as @%s in %s", self._identity.get("user"), self._identity.get("team"))
 
     async def listen(self, sink: Sink) -> None:
-        app = bolt_app(self._api, self._identity, self._parser, sink)
-        if self._settings.mode == "http":
-            await receive_posts(app, self._server, self._settings.signing_secret)
-        else:
-            await receive_from_socket(app, self._settings.app_token)
+        staff = Staff(self._api, self._workspace, sink)
+        app, following = (
+            bolt_app(self._api, self._identity, self._parser, staff, sink),
+            asyncio.create_task(staff.follow()),
+        )
+        try:
+            if self._settings.mode == "http":
+                await receive_posts(app, self._server, self._settings.signing_secret)
+            else:
+                await receive_from_socket(app, self._settings.app_token)
+        finally:
+            following.cancel()
+
+    async def set_menu(self, commands: Sequence[tuple[str, str]], user: str = "") -> None:
+        """Its one command is in the app's manifest."""
+
+    async def locate(self, chat: str, user: str) -> Spot:
+        direct = chat.startswith(("U", "W"))
+        outsiders = not direct and await self._workspace.has_outsiders(chat)
+        return Spot(Address(self.platform, self.bot, chat, direct=direct), user, outsiders=outsiders)
+
+    async def open_form(self, tap: Tap, form_id: str, form: Form) -> None:
+        await self._api.call("views.open", trigger_id=tap.receipt, view=forms.modal(form_id, form, tap.spot))
 
     async def close(self) -> None:
         """The socket closes with `listen`."""
@@ -74,6 +98,14 @@ class SlackAdapter:
         return render.draw(content)
 
     async def send(self, spot: Spot, part: Part) -> str:
+        if part.is_home:
+            return str(
+                (
+                    await self._api.call(
+                        "views.publish", user_id=spot.user, view={"type": "home", "blocks": part.blocks}
+                    )
+                )["view"]["id"]
+            )
         if part.file:
             return await self._files.upload(spot, part.file, part.text)
         return await (self._api.whisper if spot.discreet and part.is_notice else self._api.post)(spot, part)

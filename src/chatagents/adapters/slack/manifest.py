@@ -22,7 +22,11 @@ SCOPES = (
     "mpim:read",
     "users:read",
 )
-EVENTS = ("app_mention", "message.channels", "message.groups", "message.im", "message.mpim")
+OPTIONAL_SCOPES = ("usergroups:read",)
+EVENTS = (
+    *("app_home_opened", "app_mention", "message.channels", "message.groups", "message.im", "message.mpim"),
+    *("subteam_created", "subteam_members_changed", "subteam_updated", "team_join", "user_change"),
+)
 
 
 def manifest(request_url: str | None = None) -> Json:
@@ -30,18 +34,22 @@ def manifest(request_url: str | None = None) -> Json:
     command = {
         "command": "/agents",
         "description": "Talk to the agents",
-        "usage_hint": "help | ask NAME MESSAGE | new | stop | pending",
+        "usage_hint": "help | ask NAME MESSAGE | agent | runs | cost | new | stop",
         "should_escape": True,
     }
     posted = {"request_url": request_url} if request_url else {}
     return {
         "display_information": {"name": "Agents", "description": "Your team's AI agents"},
         "features": {
-            "app_home": {"messages_tab_enabled": True, "messages_tab_read_only_enabled": False},
+            "app_home": {
+                "home_tab_enabled": True,
+                "messages_tab_enabled": True,
+                "messages_tab_read_only_enabled": False,
+            },
             "bot_user": {"display_name": "agents", "always_online": True},
             "slash_commands": [command | ({"url": request_url} if request_url else {})],
         },
-        "oauth_config": {"scopes": {"bot": list(SCOPES)}},
+        "oauth_config": {"scopes": {"bot": sorted(SCOPES + OPTIONAL_SCOPES)}},
         "settings": {
             "socket_mode_enabled": not request_url,
             "interactivity": {"is_enabled": True} | posted,

@@ -4,10 +4,11 @@ import asyncio
 import re
 import zlib
 
+from chatagents.adapters.slack import forms
 from chatagents.adapters.slack.transport import Json, WebApi
 from chatagents.adapters.slack.workspace import Workspace
-from chatagents.domain.address import Address, Spot
-from chatagents.domain.events import Message, Said, Tap
+from chatagents.domain.address import Address, Spot, direct_spot
+from chatagents.domain.events import Arrived, Directory, Filled, Listed, Message, Said, Tap
 from chatagents.domain.files import Attachment, Kind, file_name, kind_of
 from chatagents.domain.text import storable
 
@@ -80,17 +81,51 @@ class Parser:
             await self._workspace.sender_as_last_known(user, payload.get("user_name", "")),
             f"/{text or 'agents'}",
             addressed=True,
+            chat_name=f"#{name}" if (name := storable(payload.get("channel_name", ""))) and not direct else "",
         )
 
     async def tap(self, payload: Json) -> Tap:
-        user, action, channel = payload["user"]["id"], payload["actions"][0], payload.get("channel", {}).get("id", "D")
+        user, action, channel = (
+            payload["user"]["id"],
+            payload["actions"][0],
+            (payload.get("channel") or {}).get("id", "D"),
+        )
         thread, direct = payload.get("message", {}).get("thread_ts", ""), channel.startswith("D")
         address = (
             Address("slack", self._bot, user, direct=True) if direct else Address("slack", self._bot, channel, thread)
         )
         sender = await self._workspace.sender_as_last_known(user, payload["user"].get("name", ""))
         key = f"slack:{self._bot}:tap:{user}:{action['action_ts']}"
-        return Tap(key, Spot(address, user, within=thread), sender, action.get("value", ""))
+        at_home = payload.get("view", {}).get("type") == "home"
+        return Tap(
+            key,
+            Spot(address, user, within=thread),
+            sender,
+            action.get("value", ""),
+            payload.get("trigger_id", ""),
+            at_home,
+        )
+
+    async def filled(self, payload: Json, answers: dict[str, str], confidential: tuple[str, ...]) -> Filled:
+        user, view = payload["user"]["id"], payload["view"]
+        form_id, address = forms.origin_of(view)
+        sender = await self._workspace.sender_as_last_known(user, payload["user"].get("name", ""))
+        spot = Spot(address, user, discreet=not address.direct)
+        return Filled(f"slack:{self._bot}:form:{view['id']}", spot, sender, form_id, answers, confidential)
+
+    async def arrival(self, envelope: Json) -> Arrived | None:
+        if (event := envelope["event"]).get("tab") != "home":
+            return None
+        spot, sender = direct_spot("slack", self._bot, event["user"]), await self._workspace.sender(event["user"])
+        return Arrived(f"slack:{self._bot}:home:{event['user']}:{event.get('event_ts')}", spot, sender, at_home=True)
+
+    async def mentioned(self, text: str) -> Directory:
+        """The people in a command, so that it can name one who has never written."""
+        users = [user for user in dict.fromkeys(_USER.findall(text)) if user != self._bot][:MOST_NAMES]
+        senders = await asyncio.gather(*map(self._workspace.sender_as_last_known, users))
+        return Directory(
+            tuple(Listed(f"slack:{user}", each) for user, each in zip(users, senders, strict=True) if each.colleague)
+        )
 
     async def said(self, message: Json) -> Said:
         user, is_colleague = message.get("user"), False

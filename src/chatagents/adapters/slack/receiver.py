@@ -18,12 +18,14 @@ from slack_bolt.authorization import AuthorizeResult
 from slack_sdk.signature import SignatureVerifier
 
 from chatagents.adapters.http import HttpServer
+from chatagents.adapters.slack import forms
 from chatagents.adapters.slack.manifest import EVENTS_PATH
 from chatagents.adapters.slack.parse import Parser
+from chatagents.adapters.slack.staff import Staff
 from chatagents.adapters.slack.transport import Json, WebApi
 from chatagents.domain.adapter import DeliveryError, Sink
 from chatagents.domain.clock import wait_for_event
-from chatagents.domain.events import Event
+from chatagents.domain.events import Event, Message, command_in
 
 WAIT_FOR_FULL_COPY = 1
 _ANY = re.compile("")
@@ -31,7 +33,7 @@ _ANY = re.compile("")
 log = logging.getLogger(__name__)
 
 
-def bolt_app(api: WebApi, identity: Json, parser: Parser, sink: Sink) -> AsyncApp:
+def bolt_app(api: WebApi, identity: Json, parser: Parser, staff: Staff, sink: Sink) -> AsyncApp:
     # Each payload is a task of its own, and looking up one sender must not let a later message overtake.
     arrival_order: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
@@ -42,16 +44,25 @@ def bolt_app(api: WebApi, identity: Json, parser: Parser, sink: Sink) -> AsyncAp
     async def store(channel: str, parse: Callable[[Json], Awaitable[Event | None]], body: Json) -> None:
         async with arrival_order.setdefault(channel, asyncio.Lock()):
             if event := await parse(body):
-                await sink([event])
+                is_command = isinstance(event, Message) and command_in(event.text)
+                await sink(
+                    [await parser.mentioned(body.get("event", body).get("text", "")), event] if is_command else [event]
+                )
 
     async def on_event(body: Json) -> BoltResponse | None:
         event = body["event"]
+        if await staff.hears(event):
+            return None
         full_copy = full_copy_arrived(str(event.get("channel")), str(event.get("ts")))
         if event["type"] == "app_mention":  # It can lack the files, so its `message` twin gets to go first.
             await wait_for_event(full_copy, WAIT_FOR_FULL_COPY)
         full_copy.set()
         try:
-            await store(str(event.get("channel")), parser.message, body)
+            await store(
+                str(event.get("channel")),
+                parser.arrival if event["type"] == "app_home_opened" else parser.message,
+                body,
+            )
         except DeliveryError as error:
             log.warning("A Slack message's sender could not be looked up, so Slack will send it again: %s", error)
             return BoltResponse(status=503)
@@ -63,6 +74,14 @@ def bolt_app(api: WebApi, identity: Json, parser: Parser, sink: Sink) -> AsyncAp
 
     async def on_action(ack: AsyncAck, body: Json) -> None:
         await store(body["user"]["id"], parser.tap, body)
+        await ack()
+
+    async def on_form(ack: AsyncAck, body: Json) -> None:
+        answers, confidential, errors = forms.read(body["view"])
+        if errors:  # Slack takes these only in the acknowledgement.
+            await ack(response_action="errors", errors=errors)
+            return
+        await sink([await parser.filled(body, answers, confidential)])
         await ack()
 
     async def authorize() -> AuthorizeResult:
@@ -89,6 +108,7 @@ def bolt_app(api: WebApi, identity: Json, parser: Parser, sink: Sink) -> AsyncAp
     app.event(_ANY)(on_event)
     app.command(_ANY)(on_command)
     app.action(_ANY)(on_action)
+    app.view(_ANY)(on_form)
     return app
 
 

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from chatagents.adapters.layout import Span, pieces, rewrite_markdown, spans_of
-from chatagents.domain.content import Answer, Button, Card, Content, File
-from chatagents.domain.text import one_line
+from chatagents.adapters.layout import Span, rewrite_markdown, spans_of
+from chatagents.domain.content import Answer, Button, Card, Content, File, Home
+from chatagents.domain.text import one_line, pieces
 
 Json = dict[str, Any]
 
@@ -33,11 +33,15 @@ class Part:
     markdown: str = ""
     is_notice: bool = False
     file: File | None = None
+    is_home: bool = False
 
 
 def draw(content: Content) -> list[Part]:
     if isinstance(content, File):
         return [Part(_notification(content.agent), [], file=content)]
+    if isinstance(content, Home):
+        blocks = [block for card in content.cards for block in ({"type": "divider"}, *_card(card)[0].blocks)]
+        return [Part("", blocks[1:], is_home=True)]
     if isinstance(content, Card):
         return _card(content)
     return [
@@ -91,11 +95,11 @@ def _card(card: Card) -> list[Part]:
             pages[-1].append(Span(piece, span.style))
     blocks = [[_rich_text(page)] for page in pages]
     if card.footer:
-        blocks[-1].append({"type": "context", "elements": [_plain(card.footer)]})
+        blocks[-1].append({"type": "context", "elements": [plain_text(card.footer)]})
     if card.buttons:
         blocks[-1].append({"type": "actions", "elements": [_button(button) for button in card.buttons]})
     text = _notification(f"{card.title} {card.text}")
-    return [Part(text, page, is_notice=not card.buttons) for page in blocks]
+    return [Part(text, page, is_notice=True) for page in blocks]
 
 
 def _rich_text(spans: list[Span]) -> Json:
@@ -113,10 +117,10 @@ def _rich_text(spans: list[Span]) -> Json:
     return {"type": "rich_text", "elements": groups}
 
 
-def _plain(text: str) -> Json:
+def plain_text(text: str) -> Json:
     return {"type": "plain_text", "text": text, "emoji": False}
 
 
 def _button(button: Button) -> Json:
-    label = _plain(one_line(button.label, 75))
+    label = plain_text(one_line(button.label, 75))
     return {"type": "button", "text": label, "action_id": button.id, "value": button.id} | _STYLES[button.style]

@@ -20,17 +20,22 @@ Json = dict[str, Any]
 _LIMITS = {
     "chat.startStream": 20,
     "chat.stopStream": 20,
+    "users.list": 20,
+    "usergroups.list": 20,
     "chat.update": 50,
     "chat.delete": 50,
     "conversations.replies": 50,
     "conversations.open": 50,
     "chat.appendStream": 100,
     "chat.postEphemeral": 100,
+    "views.publish": 100,
 }
 _FORM_ONLY = {
     "files.getUploadURLExternal",
     "files.info",
     "users.info",
+    "users.list",
+    "usergroups.list",
     "conversations.info",
     "conversations.replies",
 }  # These take no JSON body.

@@ -6,6 +6,7 @@ from typing import Any
 
 from chatagents.adapters.slack.transport import Json, WebApi
 from chatagents.domain.adapter import DeliveryError, ThrottledError, UnavailableError
+from chatagents.domain.events import Listed
 from chatagents.domain.people import Sender
 from chatagents.domain.text import storable
 
@@ -21,9 +22,20 @@ class Workspace:
 
     async def sender(self, user: str) -> Sender:
         """Raises if Slack cannot be asked just now and has never been, so that the event is delivered again."""
-        info = await self._info("users.info", "user", user)
+        return self._sender(await self._info("users.info", "user", user), user)
+
+    def listed(self, info: Json) -> Listed:
+        """Take in what Slack has just said of a user, unasked."""
+        if info["id"] in self._known:
+            self._known[info["id"]] = time.monotonic(), info
+        return Listed(f"slack:{info['id']}", self._sender(info, info["id"]), bool(info.get("deleted")))
+
+    def _sender(self, info: Json, user: str) -> Sender:
         at_home = info.get("team_id") == self._team or self._team in info.get("enterprise_user", {}).get("teams", ())
-        barred = any(map(info.get, ("is_restricted", "is_ultra_restricted", "is_stranger", "is_bot", "deleted")))
+        barred = (
+            any(map(info.get, ("is_restricted", "is_ultra_restricted", "is_stranger", "is_bot", "deleted")))
+            or user == "USLACKBOT"
+        )
         profile = info.get("profile", {})
         name = profile.get("display_name") or profile.get("real_name") or info.get("real_name") or info.get("name")
         return Sender(storable(name or user), at_home and not barred)

@@ -1,6 +1,5 @@
 """Telegram as a platform."""
 
-import asyncio
 import logging
 from collections.abc import Sequence
 
@@ -14,10 +13,11 @@ from chatagents.adapters.telegram.preview import Draft, EditedMessage
 from chatagents.adapters.telegram.receivers import poll, receive_webhook
 from chatagents.adapters.telegram.transport import BotApi
 from chatagents.domain.adapter import DeliveryError, Preview, Sink
-from chatagents.domain.address import Spot
+from chatagents.domain.address import Address, Spot
 from chatagents.domain.content import Content
 from chatagents.domain.events import Event, Moved, Said, Tap
 from chatagents.domain.files import Attachment
+from chatagents.domain.forms import Form
 from chatagents.settings.schema import Telegram
 
 log = logging.getLogger(__name__)
@@ -27,22 +27,21 @@ class TelegramAdapter:
     platform = "telegram"
     guidance = "You are in Telegram, where wide tables read badly: prefer lists."
     knows_colleagues = False
+    has_forms = False
 
     def __init__(self, settings: Telegram, session: aiohttp.ClientSession, server: HttpServer, paced: bool) -> None:
         self._settings, self._server = settings, server
         self._api = BotApi(settings, session)
         self._chats = Chats(self._api, paced)
-        self._menu: asyncio.Task[None] | None = None
         self._me: Json = {}
-        self.bot = ""
+        self.bot = self.name = ""
 
-    async def connect(self, commands: Sequence[tuple[str, str]]) -> None:
+    async def connect(self) -> None:
         self._me = await checks.identify(self._api)
-        self.bot = str(self._me["id"])
+        self.bot, self.name = str(self._me["id"]), f"@{self._me['username']}"
         log.info("Connected to Telegram as @%s", self._me["username"])
         if (privacy := checks.privacy(self._me)).state != "ok":
             log.warning(privacy.text)
-        self._menu = asyncio.create_task(self._set_menu(commands))
 
     async def listen(self, sink: Sink) -> None:
         parser = Parser(self.bot, self._me["username"])
@@ -57,8 +56,13 @@ class TelegramAdapter:
             await poll(self._api, store)
 
     async def close(self) -> None:
-        if self._menu:
-            self._menu.cancel()
+        """Polling ends with `listen`."""
+
+    async def locate(self, chat: str, user: str) -> Spot:
+        return Spot(Address(self.platform, self.bot, chat, direct=not chat.startswith("-")), user)
+
+    async def open_form(self, tap: Tap, form_id: str, form: Form) -> None:
+        raise DeliveryError("Telegram has no forms")
 
     def spell(self, command: str, spot: Spot) -> str:
         return command
@@ -102,12 +106,10 @@ class TelegramAdapter:
     async def download(self, attachment: Attachment) -> bytes:
         return await self._api.download(attachment.ref)
 
-    async def _set_menu(self, commands: Sequence[tuple[str, str]]) -> None:
+    async def set_menu(self, commands: Sequence[tuple[str, str]], user: str = "") -> None:
         menu = [{"command": name, "description": summary.capitalize()} for name, summary in commands]
-        try:
-            await self._api.call("setMyCommands", commands=menu)
-        except DeliveryError as error:
-            log.warning("The command menu could not be set: %s", error)
+        scope = {"type": "chat", "chat_id": int(user)} if user else None
+        await self._api.call("setMyCommands" if menu else "deleteMyCommands", commands=menu or None, scope=scope)
 
 
 def _parsed(parser: Parser, update: Json) -> Event | Moved | None:

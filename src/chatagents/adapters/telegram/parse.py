@@ -100,9 +100,19 @@ class Parser:
             quote=quote,
             attachments=attachments,
             album=album,
+            chat_name=storable(message["chat"].get("title", "")) if text.startswith("/") else "",
+            meant_for=self._others_named(message, typed),
             joint=None if edited or (length < MAY_BE_CUT and not album) else "" if length >= LONGEST_MESSAGE else "\n",
             revises=original if edited else "",
         )
+
+    def _others_named(self, message: Json, typed: str) -> tuple[str, ...]:
+        """The other bots that it mentions or replies to."""
+        if message["chat"]["type"] == "private":
+            return ()
+        replied = message.get("reply_to_message", {}).get("from", {}).get("username", "")
+        names = re.findall(r"(?<![\w@])@\w+bot\b", f"@{replied} {typed}".lower())
+        return tuple(name for name in names[:5] if name != f"@{self._username}")
 
     def _quote(self, message: Json) -> Said | None:
         replied, excerpt = message.get("reply_to_message"), storable(message.get("quote", {}).get("text", ""))

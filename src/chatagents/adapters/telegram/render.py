@@ -12,8 +12,9 @@ from telegram import InputFile
 from telegramify_markdown import RenderConfig, utf16_len
 from telegramify_markdown.converter import EventWalker
 
-from chatagents.adapters.layout import MARKDOWN, clean_cut, spans_of
-from chatagents.domain.content import LONGEST_FOOTER, Answer, Button, Card, Content, File
+from chatagents.adapters.layout import MARKDOWN, spans_of
+from chatagents.domain.content import LONGEST_FOOTER, Answer, Button, Card, Content, File, Home
+from chatagents.domain.text import clean_cut
 
 Json = dict[str, Any]
 
@@ -32,6 +33,8 @@ for _level in range(1, 7):
 def draw(content: Content) -> list[Json]:
     if isinstance(content, File):
         return [{"document": InputFile(content.text.encode(), content.name), "caption": content.agent}]
+    if isinstance(content, Home):
+        return [part for card in content.cards for part in _card(card)]
     return _answer(content) if isinstance(content, Answer) else _card(content)
 
 

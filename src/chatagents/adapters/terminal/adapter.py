@@ -12,11 +12,12 @@ from rich.text import Text
 
 from chatagents.adapters.terminal import render
 from chatagents.adapters.terminal.keyboard import Keyboard
-from chatagents.domain.adapter import Preview, Sink
+from chatagents.domain.adapter import DeliveryError, Preview, Sink
 from chatagents.domain.address import Spot, direct_spot
-from chatagents.domain.content import Answer, Button, Card, Content, File
+from chatagents.domain.content import Answer, Button, Card, Content, File, Home
 from chatagents.domain.events import Arrived, Event, Message, Said, Tap
 from chatagents.domain.files import Attachment, UnreadableError
+from chatagents.domain.forms import Form
 from chatagents.domain.people import Sender
 from chatagents.domain.text import storable
 
@@ -48,6 +49,8 @@ class TerminalAdapter:
     platform, bot = SPOT.address.platform, SPOT.address.bot
     guidance = "You are in a terminal."
     knows_colleagues = False
+    has_forms = False
+    name = "the terminal"
 
     def __init__(self, sent_files: Path, settled: Callable[[], Awaitable[None]]) -> None:
         """`settled` returns once the service has nothing left to do or say."""
@@ -55,9 +58,9 @@ class TerminalAdapter:
         self._keyboard, self._console = Keyboard(), Console(highlight=False)
         self._sender = Sender(getpass.getuser())
         self._choices: dict[str, tuple[str, Button]] = {}
-        self._asking = ""
+        self._asking = self._menu = ""
 
-    async def connect(self, commands: Sequence[tuple[str, str]]) -> None:
+    async def connect(self) -> None:
         if self._keyboard.interactive:
             self._console.print(
                 "Write a message. /agents shows who is here, /help the commands. Ctrl-D leaves.\n", style="dim"
@@ -81,10 +84,23 @@ class TerminalAdapter:
         # While a question is open, a number that is not one of its choices is an answer to it.
         if button and self._asking in ("", ref):
             return Tap(_new_id(), SPOT, self._sender, button.id)
+        self._drop_menu()  # Or a number typed much later would be taken as one of its choices.
         return Message(_new_id(), SPOT, self._sender, text, addressed=True)
+
+    def _drop_menu(self) -> None:
+        self._choices = {number: choice for number, choice in self._choices.items() if choice[0] != self._menu}
 
     async def close(self) -> None:
         """Nothing is held open."""
+
+    async def set_menu(self, commands: Sequence[tuple[str, str]], user: str = "") -> None:
+        """There is none."""
+
+    async def locate(self, chat: str, user: str) -> Spot:
+        return SPOT
+
+    async def open_form(self, tap: Tap, form_id: str, form: Form) -> None:
+        raise DeliveryError("the terminal has no forms")
 
     def spell(self, command: str, spot: Spot) -> str:
         return command
@@ -92,14 +108,20 @@ class TerminalAdapter:
     def invitation(self, code: str) -> str:
         return f"Terminal: type /start {code}"
 
-    def draw(self, content: Content) -> Sequence[Content]:
-        return [content]
+    def draw(self, content: Content) -> Sequence[Answer | Card | File]:
+        return content.cards if isinstance(content, Home) else [content]
 
-    async def send(self, spot: Spot, part: Content) -> str:
+    async def send(self, spot: Spot, part: Answer | Card | File) -> str:
         if isinstance(part, File):
             part = Card(f"{part.agent} saved {await asyncio.to_thread(self._save, part)}")
-        ref, choices = _new_id(), []
+        return self._print(part, _new_id())
+
+    def _print(self, part: Answer | Card, ref: str) -> str:
+        choices = []
         if isinstance(part, Card):
+            if part.buttons:
+                self._drop_menu()
+                self._menu = ref if part.is_menu else ""
             self._asking = ref if part.takes_text else "" if part.buttons else self._asking
             choices = [f"  [{self._number(ref, button)}] {render.printable(button.label)}" for button in part.buttons]
         self._console.print(Group(render.draw(part), *(Text(choice, "bold") for choice in choices), ""))
@@ -118,7 +140,10 @@ class TerminalAdapter:
         self._choices[number] = ref, button
         return number
 
-    async def rewrite(self, spot: Spot, ref: str, part: Content) -> None:
+    async def rewrite(self, spot: Spot, ref: str, part: Answer | Card | File) -> None:
+        if isinstance(part, Card) and part.is_menu:
+            self._print(part, ref)
+            return
         offered = len(self._choices)
         self._choices = {number: choice for number, choice in self._choices.items() if choice[0] != ref}
         if isinstance(part, Card) and (len(self._choices) < offered or self._asking == ref):
@@ -126,7 +151,7 @@ class TerminalAdapter:
         if self._asking == ref:
             self._asking = ""
 
-    async def finish(self, spot: Spot, ref: str, part: Content) -> bool:
+    async def finish(self, spot: Spot, ref: str, part: Answer | Card | File) -> bool:
         return False
 
     async def remove(self, spot: Spot, ref: str) -> None:

@@ -30,7 +30,8 @@ _BLIND = re.compile(
     r"image[_ ](url|input)|input_image|support\w* (image|vision)|not a multi-?modal|content must be a string",
     re.IGNORECASE,
 )
-_ACCOUNT = re.compile("insufficient_quota|API key not valid|valid API key|credit balance", re.IGNORECASE)
+_BAD_KEY = re.compile("API key not valid|valid API key", re.IGNORECASE)
+_NO_CREDIT = re.compile("insufficient[_ ](quota|balance|credits)|credit balance", re.IGNORECASE)
 _OVERFLOW = re.compile(
     r"context_length_exceeded|exceed_context_size|maximum context length|prompt is too long"
     r"|input token count.*exceeds|exceeds the (available )?context",
@@ -47,7 +48,9 @@ def failure(status: int | None, body: object, retry_after: str = "") -> ModelErr
         return ModelError("overflow", cause)
     if status not in (401, 402, 403, 408, 429) and _BLIND.search(cause):
         return ModelError("blind", cause)
-    if status in (401, 402, 403) or _ACCOUNT.search(cause):
+    if status == 402 or _NO_CREDIT.search(cause):
+        return ModelError("balance", cause)
+    if status in (401, 403) or _BAD_KEY.search(cause):
         return ModelError("credentials", cause)
     if status is None or status in (408, 409, 429) or status >= 500:
         return ModelError("unavailable", cause, float(retry_after) if retry_after.isdecimal() else 0)
@@ -186,6 +189,11 @@ class ProviderClient(ABC):
             except (LookupError, TypeError):
                 pass
         return self._windows.get(model) or quirks.assumed_window(self.provider)
+
+    async def balance(self) -> float | None:
+        with contextlib.suppress(ModelError, LookupError, TypeError, ValueError):
+            return await quirks.ask_balance(self.provider, self.get)
+        return None
 
     async def close(self) -> None:
         await self._client.close()

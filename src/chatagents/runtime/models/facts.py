@@ -3,14 +3,14 @@
 import asyncio
 import logging
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from importlib.metadata import version
 
 import msgspec
 from msgspec import Struct
 
 from chatagents.domain.steps import Usage
-from chatagents.settings.schema import ModelFacts, Settings
+from chatagents.settings.rules import Rules
 from chatagents.store import cache
 from chatagents.store.database import Database
 from chatagents.store.transaction import to_json
@@ -43,13 +43,17 @@ class Facts(Struct, frozen=True):
 
 
 class FactBook:
-    def __init__(self, settings: Settings, database: Database) -> None:
-        self._settings, self._database = settings, database
+    def __init__(self, rules: Callable[[], Rules], database: Database) -> None:
+        self._rules, self._database, self._known_for = rules, database, rules()
         self._lookups: dict[str, asyncio.Task[dict[str, Facts]]] = {}
 
     def prepare(self, models: Iterable[str]) -> None:
+        if (rules := self._rules()) is not self._known_for:
+            was, self._known_for = self._known_for, rules
+            if (was.settings.providers, was.entries["prices"]) != (rules.settings.providers, rules.entries["prices"]):
+                self._lookups = {}
         if new := sorted(set(models) - self._lookups.keys()):
-            self._lookups |= dict.fromkeys(new, asyncio.create_task(self._gather(new)))
+            self._lookups |= dict.fromkeys(new, asyncio.create_task(self._gather(rules, new)))
 
     async def of(self, model: str) -> Facts:
         self.prepare([model])
@@ -59,13 +63,15 @@ class FactBook:
     async def close(self) -> None:
         await asyncio.gather(*self._lookups.values())
 
-    async def _gather(self, models: list[str]) -> dict[str, Facts]:
+    async def _gather(self, rules: Rules, models: list[str]) -> dict[str, Facts]:
         stated: dict[str, Facts] = {}
         missing: dict[str, tuple[str, str]] = {}
         for model in models:
             provider_name, _, name = model.partition("/")
-            provider = self._settings.providers[provider_name]
-            given = provider.models.get(name, ModelFacts())
+            if (provider := rules.settings.providers.get(provider_name)) is None:  # Removed a moment ago.
+                stated[model] = Facts()
+                continue
+            given = rules.facts(model)
             rates = (Rate(0, price.input, price.output, price.cached_input),) if (price := given.price) else ()
             stated[model] = Facts(given.context_window, rates)
             if provider.preset == "embedded":

@@ -64,7 +64,7 @@ class Completion:
     cached_tokens: int = 0
 
 
-Trouble = Literal["unavailable", "credentials", "refused", "overflow", "blind"]
+Trouble = Literal["unavailable", "credentials", "balance", "refused", "overflow", "blind"]
 
 
 class ModelError(Exception):
@@ -80,5 +80,8 @@ class Connection(Protocol):
 
     async def window(self, model: str) -> int | None:
         """The context window that a self-hosted server really runs with."""
+
+    async def balance(self) -> float | None:
+        """The credit that is left, where the provider says."""
 
     async def close(self) -> None: ...

@@ -2,7 +2,7 @@
 
 import asyncio
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import PurePath
 
 from chatagents.domain.agent import Agent
@@ -10,6 +10,7 @@ from chatagents.domain.fields import TIERS
 from chatagents.runtime.models.facts import FactBook
 from chatagents.runtime.models.interface import Connection, ModelError
 from chatagents.settings.presets import PRESETS
+from chatagents.settings.rules import Rules
 from chatagents.settings.schema import Provider, Settings
 from chatagents.store.database import Database
 
@@ -62,13 +63,18 @@ def default_model(provider: Provider, tier: str = "high") -> str | None:
 
 
 class Providers:
-    def __init__(self, settings: Settings, database: Database) -> None:
-        self._settings, self._clock = settings, database.clock
-        self.facts = FactBook(settings, database)
-        self._connections: dict[str, asyncio.Task[Connection]] = {}
+    def __init__(self, rules: Callable[[], Rules], database: Database) -> None:
+        self._rules, self._clock = rules, database.clock
+        self.facts = FactBook(rules, database)
+        # One that was replaced stays open, for the calls that it is still serving.
+        self._connections: dict[tuple[str, str, str, str | None], asyncio.Task[Connection]] = {}
         self._failed_at: dict[str, float] = {}
         self._blind_until: dict[str, float] = {}
-        self._discovered: list[str] = []
+        self._discovered: dict[str, list[str]] = {}
+
+    @property
+    def _settings(self) -> Settings:
+        return self._rules().settings
 
     async def warm_up(self, agents: Iterable[Agent]) -> None:
         """Start the slow loading before the first message needs it. Waits only for what can fail."""
@@ -90,8 +96,7 @@ class Providers:
 
     def may_see(self, model: str) -> bool:
         """True unless the settings say otherwise, or it has lately refused an image."""
-        provider, _, name = model.partition("/")
-        stated = facts.vision if (facts := self._settings.providers[provider].models.get(name)) else None
+        stated = self._rules().facts(model).vision
         return self._clock.now() > self._blind_until.get(model, 0) if stated is None else stated
 
     def note_blind(self, model: str) -> None:
@@ -111,15 +116,19 @@ class Providers:
                 await connection.close()
 
     def _connecting(self, name: str) -> asyncio.Task[Connection]:
-        if name not in self._connections:
-            self._connections[name] = asyncio.create_task(
-                asyncio.to_thread(connect, name, self._settings.providers[name])
-            )
-        return self._connections[name]
+        if (provider := self._settings.providers.get(name)) is None:
+            raise ModelError("refused", f"the provider {name} was removed")
+        if (key := (name, provider.base_url, provider.api_key, provider.api)) not in self._connections:
+            self._connections[key] = asyncio.create_task(asyncio.to_thread(connect, name, provider))
+        return self._connections[key]
 
     async def _discover(self) -> list[str]:
-        if not self._discovered and (provider := next(iter(self._settings.providers), None)):
-            self._discovered = [f"{provider}/{name}" for name in await chat_models(await self.connection(provider))][:1]
-            if not self._discovered:
-                raise ModelError("refused", f"provider {provider} lists no chat model; name one under `tiers`")
-        return self._discovered
+        for name, provider in list(self._settings.providers.items())[:1]:
+            if not self._discovered.get(key := f"{name} {provider.base_url}"):
+                self._discovered[key] = [f"{name}/{each}" for each in await chat_models(await self.connection(name))][
+                    :1
+                ]
+            if not self._discovered[key]:
+                raise ModelError("refused", f"provider {name} lists no chat model; name one under `tiers`")
+            return self._discovered[key]
+        return []

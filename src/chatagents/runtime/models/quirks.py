@@ -1,12 +1,14 @@
 """What single providers need beyond the protocol that they imitate."""
 
+import contextlib
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from chatagents.runtime.models.interface import Json
+from chatagents.runtime.models.interface import Json, ModelError
 from chatagents.settings.schema import Provider
 
 OLLAMA_DEFAULT_WINDOW = 4096
+TELL_THEIR_BALANCE = ("deepseek", "openrouter")
 _UNSIGNED = {"google": {"thought_signature": "skip_thought_signature_validator"}}
 
 
@@ -38,6 +40,19 @@ async def ask_window(provider: Provider, model: str, get: Callable[[str], Awaita
         case "ollama":  # It says only once the model is loaded.
             loaded = {each["name"].removesuffix(":latest"): each for each in (await get(f"{root}/api/ps"))["models"]}
             return int(loaded[model.removesuffix(":latest")]["context_length"])
+    raise LookupError
+
+
+async def ask_balance(provider: Provider, get: Callable[[str], Awaitable[Any]]) -> float:
+    """In the account's own currency. Raises LookupError if the provider does not say."""
+    if provider.preset == "deepseek":
+        answer = await get(f"{provider.base_url.rstrip('/').removesuffix('/v1')}/user/balance")
+        return max(float(each["total_balance"]) for each in answer["balance_infos"])
+    if provider.preset == "openrouter":
+        with contextlib.suppress(ModelError):  # The account's credit may need a management key.
+            account = (await get("/credits"))["data"]
+            return float(account["total_credits"] - account["total_usage"])
+        return float((await get("/key"))["data"]["limit_remaining"])
     raise LookupError
 
 

@@ -5,48 +5,69 @@ import json
 from collections.abc import Mapping
 from http import HTTPStatus
 from typing import Any
+from urllib.parse import quote
 
 import aiohttp
 
 from chatagents.runtime.tools.tool import Tool, ToolError, UnknownOutcomeError, Use
-from chatagents.settings.schema import Action
+from chatagents.settings.rules import Rules
 
 LARGEST_RESPONSE = 200_000
 # After these a write may or may not have happened.
 _INCONCLUSIVE = (HTTPStatus.FOUND, HTTPStatus.INTERNAL_SERVER_ERROR, HTTPStatus.BAD_GATEWAY, HTTPStatus.GATEWAY_TIMEOUT)
 
 
-def action_tool(name: str, action: Action, session: aiohttp.ClientSession) -> Tool:
-    writes = action.method != "GET"
+def action_tool(name: str, rules: Rules, session: aiohttp.ClientSession) -> Tool:
+    action = rules.settings.actions[name]
 
     async def call(use: Use) -> str:
-        try:
-            async with session.request(
-                action.method,
-                action.url,
-                params=None if writes else _query(use.arguments),
-                json=use.arguments if writes else None,
-                # A fresh connection each time: a stale one failing would look like a write of unknown outcome.
-                headers={"Idempotency-Key": use.idempotency_key, "Connection": "close"} | action.headers,
-                middlewares=(_never_resend,) if writes else (),
-                timeout=aiohttp.ClientTimeout(total=action.timeout + 1, connect=min(10, action.timeout)),
-                allow_redirects=False,  # The headers hold credentials that are meant for this host alone.
-            ) as response:
-                body = await _start_of(response)
-        except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError):
-            raise ToolError("The service could not be reached, so nothing was done.") from None
-        except (aiohttp.ClientError, TimeoutError) as error:
-            if writes:
-                raise UnknownOutcomeError(type(error).__name__) from None
-            raise ToolError("The service did not answer in time or hung up.") from None
-        if writes and response.status in _INCONCLUSIVE:
-            raise UnknownOutcomeError(f"HTTP {response.status}")
-        if response.status >= 300 and not (writes and response.status == HTTPStatus.SEE_OTHER):
-            raise ToolError(f"HTTP {response.status}: {body}")
-        return body or f"Succeeded with HTTP {response.status}."
+        return await call_action(name, rules, session, use.arguments, use.idempotency_key)
 
-    irreversible = action.irreversible or action.method == "DELETE"
-    return Tool(name, action.description or name, action.argument_schema, call, writes, irreversible, action.public)
+    return Tool(
+        name,
+        action.description or name,
+        action.argument_schema,
+        call,
+        writes=action.method != "GET",
+        irreversible=action.irreversible or action.method == "DELETE",
+        public=action.public,
+        secrets=action.secrets,
+        url=action.url,
+    )
+
+
+async def call_action(
+    name: str, rules: Rules, session: aiohttp.ClientSession, arguments: Mapping[str, Any], idempotency_key: str
+) -> str:
+    action = rules.settings.actions[name]
+    writes, headers = (
+        action.method != "GET",
+        {key: rules.revealed(value, action.url) for key, value in action.headers.items()},
+    )
+    try:
+        async with session.request(
+            action.method,
+            rules.revealed(action.url, action.url, lambda value: quote(value, safe="")),
+            params=None if writes else _query(arguments),
+            json=arguments if writes else None,
+            # A fresh connection each time: a stale one failing would look like a write of unknown outcome.
+            headers={"Idempotency-Key": idempotency_key, "Connection": "close"} | headers,
+            middlewares=(_never_resend,) if writes else (),
+            timeout=aiohttp.ClientTimeout(total=action.timeout + 1, connect=min(10, action.timeout)),
+            allow_redirects=False,  # The headers hold credentials that are meant for this host alone.
+        ) as response:
+            body = await _start_of(response)
+    except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError):
+        raise ToolError("The service could not be reached, so nothing was done.") from None
+    except (aiohttp.ClientError, TimeoutError) as error:
+        if writes:
+            raise UnknownOutcomeError(type(error).__name__) from None
+        raise ToolError("The service did not answer in time or hung up.") from None
+    if writes and response.status in _INCONCLUSIVE:
+        raise UnknownOutcomeError(f"HTTP {response.status}")
+    if response.status >= 300 and not (writes and response.status == HTTPStatus.SEE_OTHER):
+        raise ToolError(f"HTTP {response.status}: {body}")
+    return body or f"Succeeded with HTTP {response.status}."
 
 
 async def _never_resend(request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:

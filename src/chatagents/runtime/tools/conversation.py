@@ -1,7 +1,7 @@
 """Tools for talking to the person while a run is under way."""
 
-from chatagents.domain.outcomes import Outcome, Waiting
-from chatagents.domain.prompts import Question, Verdict
+from chatagents.domain.outcomes import Concluded, Outcome, Waiting
+from chatagents.domain.prompts import Escalation, Question, Verdict
 from chatagents.domain.steps import Decision
 from chatagents.runtime.tools.tool import TEXT, Tool, Use, takes
 
@@ -25,7 +25,19 @@ async def _send_update(use: Use) -> str:
     return "Sent."
 
 
+async def _escalate(use: Use) -> Outcome:
+    top = use.run.top
+    use.stage.ask(top, Escalation(use.arguments["summary"], top.conversation))
+    return Concluded("People have been called in.")
+
+
 CONVERSATION_TOOLS = (
+    Tool(
+        "escalate",
+        "Call in a person when this is beyond you, or they ask for one. You then stay quiet here until released.",
+        takes(summary=TEXT),
+        _escalate,
+    ),
     Tool(
         "ask_user",
         "Ask the person a question and wait for the answer. Choices become buttons.",

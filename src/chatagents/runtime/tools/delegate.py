@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable, Sequence
 
 from chatagents.domain.agent import Agent
-from chatagents.domain.outcomes import Answered, Outcome, OutOfBudget
+from chatagents.domain.outcomes import Answered, Halted, Outcome, OutOfBudget
 from chatagents.domain.steps import Assignment, Delegated
 from chatagents.runtime.run import Run
 from chatagents.runtime.stage import Stage
@@ -27,7 +27,7 @@ def delegate_tool(reports: Sequence[Agent], advance: Advance) -> Tool:
         match outcome := await advance(child, use.stage):
             case Answered(text, limit):
                 return f"{text}\n\n({agent.slug} reached a limit before finishing.)" if limit else text
-            case OutOfBudget(sentence):
+            case OutOfBudget(sentence) | Halted(sentence):
                 raise ToolError(sentence)
             case _:
                 return outcome

@@ -20,12 +20,12 @@ async def _send_file(use: Use) -> str:
     if extension(name) not in _KINDS:
         name = f"{name or 'file'}.txt"
     if extension(name) in ("csv", "tsv"):
-        text = _for_spreadsheets(text)
+        text = for_spreadsheets(text)
     use.stage.send_file(use.run, name, text)
     return f"Sent as {name}."
 
 
-def _for_spreadsheets(table: str) -> str:
+def for_spreadsheets(table: str) -> str:
     """They run a cell that starts like a formula, and need a mark to read UTF-8."""
     table = table.lstrip("\ufeff")
     separator = max(",;\t", key=table.partition("\n")[0].count)

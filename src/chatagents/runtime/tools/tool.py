@@ -41,6 +41,9 @@ class Tool:
     irreversible: bool = False
     public: bool = True
     """May be used where people from outside the company can read."""
+    secrets: tuple[str, ...] = ()
+    url: str = ""
+    """Where it sends those secrets."""
 
 
 def takes(*, optional: tuple[str, ...] = (), **properties: dict[str, Any]) -> dict[str, Any]:

@@ -56,6 +56,7 @@ async def connected(name: str, provider: Provider) -> AsyncIterator[Connection]:
 def explain(error: ModelError, provider: Provider) -> str:
     variable = PRESETS[provider.preset].key_variable if provider.preset else ""
     general = {
+        "balance": "Add credit to the account.",
         "credentials": f"Check the key{variable and ' in '}{variable}.",
         "unavailable": f"Check that {provider.base_url} is right and that the server is running.",
     }.get("" if provider.preset == "embedded" else error.trouble, "Choose another model, or check its settings.")

@@ -1,0 +1,86 @@
+"""Shows a definition, and how one differs from another."""
+
+import difflib
+from collections.abc import Iterator
+from typing import Any
+
+from chatagents.admin import lookup
+from chatagents.domain.agent import Definition
+from chatagents.domain.text import spelled_out
+from chatagents.orchestrator.desk import chat_name
+from chatagents.orchestrator.order import Order
+
+LONGEST_BESIDE = 160
+_PEOPLE = ("owner", "allowed", "barred", "approvers", "escalate_to")
+_BLANK = Definition(briefing="-")
+
+
+def now_and_after(now: str, after: str) -> str:
+    return f"now {now or 'not set'} → after {after or 'not set'}"
+
+
+def settings_of(order: Order, agent: Definition) -> dict[str, str]:
+    """Every setting that is not its default, in words."""
+    blank = _flat(order, _BLANK)
+    return {key: value for key, value in _flat(order, agent).items() if value != blank.get(key) or key == "open to"}
+
+
+def between(
+    order: Order, was: Definition | None, now: Definition, past: bool = False
+) -> tuple[list[tuple[str, str]], str]:
+    """The short values side by side, and the long ones line by line."""
+    old, new = ({}, settings_of(order, now)) if was is None else (_flat(order, was), _flat(order, now))
+    facts, blocks = [], []
+    for key in {**new, **old}:
+        before, after = old.get(key, ""), new.get(key, "")
+        if before == after:
+            continue
+        if key == "briefing" or max(len(before), len(after)) > LONGEST_BESIDE or "\n" in before + after:
+            heading = f"{key} (- {'before' if past else 'now'}, + after):" if was else f"{key}:"
+            blocks.append("\n".join([heading, *(_changed_lines(before, after) if was else [after])]))
+        else:
+            both = now_and_after(before, after)
+            facts.append((key, spelled_out(after if not was else both.replace("now", "before", 1) if past else both)))
+    return facts, spelled_out("\n\n".join(blocks))
+
+
+def _changed_lines(before: str, after: str) -> Iterator[str]:
+    lines = difflib.unified_diff(before.split("\n"), after.split("\n"), lineterm="", n=1)
+    for number, line in enumerate(lines):
+        if number > 2:
+            yield "  …" if line.startswith("@@") else f"{line[0]} {line[1:]}"
+
+
+def _flat(order: Order, agent: Definition) -> dict[str, str]:
+    audience = {"personal": "its owner alone", "team": f"the team {agent.team}", "everyone": "every member"}
+    flat = {"open to": audience[agent.audience]}
+    for key, value in agent.model_dump(mode="json", include=set(Definition.model_fields)).items():
+        if key == "channels":
+            flat |= {f"in the chat {_named_chat(order, chat)}": mode for chat, mode in value.items()}
+        elif isinstance(value, dict):
+            flat |= {f"{key}.{part}": _in_words(each) for part, each in value.items()}
+        elif key in _PEOPLE and value:
+            flat[key] = ", ".join(_named(order, each) for each in (value if isinstance(value, list) else [value]))
+        elif key not in ("visibility", "borrowed"):
+            flat[key] = _in_words(value)
+    return {
+        key: "reads run, writes ask" if key.startswith("tools.") and value == "default" else value
+        for key, value in flat.items()
+    }
+
+
+def _named(order: Order, handle: str) -> str:
+    name = lookup.name_of(order, handle)
+    return name if name.replace(" ", ":") == handle else f"{name} ({handle})"
+
+
+def _named_chat(order: Order, chat: str) -> str:
+    return chat if (name := chat_name(order.tx, chat)) == chat else f"{name} ({chat})"
+
+
+def _in_words(value: Any) -> str:
+    if isinstance(value, list):
+        return "; ".join(value)
+    if isinstance(value, bool):
+        return "on" if value else "off"
+    return f"{value:.10g}" if isinstance(value, float) else "" if value is None else str(value)

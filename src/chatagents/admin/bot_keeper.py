@@ -1,0 +1,125 @@
+"""Keeps the bots in step with the roster: agents' own bots running, and each person's command menu right."""
+
+import asyncio
+import logging
+import zlib
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from chatagents.admin.commands import menu
+from chatagents.domain.adapter import Adapter, DeliveryError, SetupError
+from chatagents.domain.agent import Agent
+from chatagents.domain.clock import wait_for_event
+from chatagents.orchestrator.orchestrator import Orchestrator
+from chatagents.orchestrator.tasks import Tasks
+from chatagents.store.transaction import Tx
+
+TRY_AGAIN_AFTER = 60
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class _OwnBot:
+    token: str
+    adapter: Adapter[Any]
+    listening: asyncio.Task[None]
+
+
+class BotKeeper:
+    def __init__(self, orchestrator: Orchestrator, make: Callable[[str], Adapter[Any]] | None, api_url: str) -> None:
+        """`make` gives the adapter for a token, which goes to `api_url`."""
+        self._orchestrator, self._core, self._make, self._api_url = orchestrator, orchestrator.core, make, api_url
+        self._running: dict[str, _OwnBot] = {}
+        self._failed: dict[str, tuple[str, float]] = {}
+        self._with_admin_menu: set[str] = set()
+        self._tasks = Tasks()
+        self._has_started = False
+
+    async def run(self) -> None:
+        roster = self._core.roster
+        try:
+            for adapter in self._core.voice.bots.main.values():
+                self._tasks.spawn(_set_menu(adapter, menu("member")))
+            while True:
+                roster.changed.clear()
+                await self._follow_agents()
+                await self._follow_admins()
+                self._has_started = True
+                await (wait_for_event(roster.changed, TRY_AGAIN_AFTER) if self._failed else roster.changed.wait())
+        finally:
+            await self._tasks.cancel()
+
+    async def _follow_admins(self) -> None:
+        admins = set(await self._core.database.insist(self._core.roster.admin_handles))
+        for handle in admins ^ self._with_admin_menu:
+            platform, _, user = handle.partition(":")
+            if adapter := self._core.voice.bots.main.get(platform):
+                await _set_menu(adapter, menu("admin") if handle in admins else [], user)
+        self._with_admin_menu = admins
+
+    async def _follow_agents(self) -> None:
+        rules = self._core.roster.rules
+        agents = {
+            each.slug: each
+            for each in self._core.roster.specialists
+            if each.bot and each.status != "archived" and self._make
+        }
+        tokens = {slug: rules.revealed(f"${{secret:{agent.bot}}}", self._api_url) for slug, agent in agents.items()}
+        for slug in [slug for slug, bot in self._running.items() if tokens.get(slug) != bot.token]:
+            bot = self._running.pop(slug)
+            bot.listening.cancel()
+            await self._orchestrator.detach(bot.adapter)
+        now = self._core.database.clock.now()
+        self._failed = {
+            slug: (token, at)
+            for slug, (token, at) in self._failed.items()
+            if tokens.get(slug) == token and now < at + TRY_AGAIN_AFTER
+        }
+        for slug in tokens.keys() - self._running.keys() - self._failed.keys():
+            await self._start(agents[slug], tokens[slug])
+
+    async def _start(self, agent: Agent, token: str) -> None:
+        core, key = self._core, f"bot {agent.id} {zlib.crc32(token.encode())}"  # Each new token gets its own verdict.
+        try:
+            adapter = await self._connected(agent, token)
+        except SetupError as error:
+            self._failed[agent.slug] = token, core.database.clock.now()
+            text = f"The bot of {agent.title} is not running: {error} `/agent bot {agent.slug} token` sets its token."
+            await core.database.insist(lambda tx: core.runtime.alerts.sound(tx, key, text))
+            return
+        await self._orchestrator.attach(adapter, agent.slug)
+        self._running[agent.slug] = _OwnBot(
+            token, adapter, self._tasks.spawn(adapter.listen(self._orchestrator.accept))
+        )
+        self._tasks.spawn(_set_menu(adapter, [each for each in menu("member") if each[0] in ("new", "stop", "help")]))
+
+        def announce(tx: Tx) -> None:
+            core.runtime.alerts.clear_all(tx, f"bot {agent.id} ")
+            if self._has_started:
+                core.voice.tell_admins(
+                    tx, f"{agent.title} now answers as {adapter.name}. `/agent bot {agent.slug} test` sends you a test."
+                )
+
+        await core.database.insist(announce)
+
+    async def _connected(self, agent: Agent, token: str) -> Adapter[Any]:
+        assert self._make and agent.bot
+        if problem := self._core.roster.rules.why_not(agent.bot, self._api_url):
+            raise SetupError(f"{problem}.")
+        adapter = await asyncio.to_thread(self._make, token)
+        try:
+            await adapter.connect()
+        except SetupError as error:
+            raise SetupError(f"{str(error).partition('. ')[0]}.") from None  # The rest is the fix for the main bot.
+        if (adapter.platform, adapter.bot) in self._core.voice.bots.running:
+            raise SetupError(f"that token belongs to {adapter.name}, which is in use already.")
+        return adapter
+
+
+async def _set_menu(adapter: Adapter[Any], commands: list[tuple[str, str]], user: str = "") -> None:
+    try:
+        await adapter.set_menu(commands, user)
+    except DeliveryError as error:  # One person's can't be set until they have opened a chat with the bot.
+        log.log(logging.INFO if user else logging.WARNING, "A command menu could not be set: %s", error)

@@ -1,0 +1,297 @@
+"""`/run` starts an agent by hand, and `/runs` shows what ran."""
+
+from collections.abc import Callable, Sequence
+from typing import get_args
+
+from msgspec.structs import replace
+
+from chatagents.admin import lookup
+from chatagents.admin.reports import trail as trails
+from chatagents.admin.reports.trail import Trail
+from chatagents.admin.screens import PAGE, Row, pick, show_page, show_text
+from chatagents.admin.words import Handler, Words, dispatch, one_of
+from chatagents.domain.address import Address, Spot
+from chatagents.domain.agent import Agent
+from chatagents.domain.content import Card
+from chatagents.domain.events import Command, Task
+from chatagents.domain.files import Enclosed
+from chatagents.domain.steps import Assignment, Input, Intent, Status
+from chatagents.domain.text import counted, one_line
+from chatagents.orchestrator.access import Obstacle, explain, may_manage, may_see, obstacle
+from chatagents.orchestrator.desk import chat_name
+from chatagents.orchestrator.order import ForbiddenError, Next, Order, RefusalError
+from chatagents.orchestrator.requests import request_text
+from chatagents.orchestrator.routing import Choice
+from chatagents.store import agents, entries, reports, runs
+from chatagents.store.transaction import Tx
+
+NO_INPUT = "(Started by hand, with no input. Do what your briefing says.)"
+SHOWN_OF_A_TEXT, EXPORTED_OF_A_TEXT = 1200, 1_000_000
+_SHARED = "shared_runs"
+_STATUSES: tuple[str, ...] = get_args(Status)
+
+
+def start(order: Order) -> Next:
+    words, alone = Words(order.command.rest), order.spot.address.direct or order.spot.discreet
+    known = [agent for agent in lookup.known_agents(order) if not agent.is_system]
+    if not words:
+        usable = [each for each in order.roster.specialists if each.status == "active" and may_see(each, order.person)]
+        pick(
+            order.privately(),
+            "Run which agent?",
+            ((each.label, each.slug) for each in usable),
+            "No agent is open to you.",
+        )
+    agent = lookup.agent_among(order, words, known, [each for each in known if alone or each.audience == "everyone"])
+    enclosed = order.message.enclosed if order.message else None
+    has_input = words.rest or (enclosed and enclosed.files)
+    text = (
+        request_text(order.message, words.rest, order.person) if order.message and has_input else words.rest or NO_INPUT
+    )
+    return _start(order, agent, text, "manual", "you started it by hand", enclosed)
+
+
+def _start(order: Order, agent: Agent, text: str, trigger: str, reason: str, enclosed: Enclosed | None) -> Next:
+    found = obstacle(order.roster, agent, order.person, order.spot.address, trigger=trigger)
+    if found is None:
+        return order.assign(
+            Choice(agent, Assignment(order.spot, trigger, reason, enclosed=enclosed), chosen=True), text
+        )
+    return _start_elsewhere(
+        order.privately(),
+        agent,
+        found,
+        Task("", order.spot, order.person.id, agent.slug, text, trigger, reason, enclosed=enclosed),
+    )
+
+
+def _start_elsewhere(order: Order, agent: Agent, found: Obstacle, task: Task) -> Next:
+    """Its owner or an admin can start a bound agent from anywhere, and it answers in a chat of its own."""
+    main = order.core.voice.bots.main
+    chats = [order.roster.latest(chat) for chat in agent.channels if chat.partition(":")[0] in main]
+    if found != "bound_elsewhere" or not may_manage(agent, order.person) or not chats:
+        why = "is archived" if agent.status == "archived" else "is not open to you, though you manage it"
+        order.tell(f"{agent.title} {why}, so you can't run it." if found == "hidden" else explain(found, agent))
+        return None
+    if (chat := order.command.answers.get("chat", "" if chats[1:] else chats[0])) not in chats:
+        again = {each: replace(order.command, answers=order.command.answers | {"chat": each}) for each in chats}
+        order.say(
+            f"In which chat should {agent.title} answer?", *((chat_name(order.tx, each), again[each]) for each in chats)
+        )
+        return None
+    platform, _, chat_id = chat.partition(":")
+    user = next((each.partition(":")[2] for each in order.person.handles if each.startswith(f"{platform}:")), "")
+
+    def queue(order: Order, spot: Spot) -> None:
+        order.core.queue(order.tx, replace(task, key=f"run:{order.entry.id}", spot=spot))
+        order.say(f"{agent.title} is at work, and will answer in {chat_name(order.tx, chat)}.")
+
+    return order.later(lambda: main[platform].locate(chat_id, user), queue)
+
+
+def command(order: Order) -> Next:
+    handlers: dict[str, Handler] = {
+        "list": _list,
+        "show open": _opening(_show),
+        "export": _opening(_export),
+        "replay": _replay,
+        "share": _share,
+    }
+    return dispatch(order, handlers, _list, _list_or_open)
+
+
+def scope_for(order: Order, agent: Agent | None, mine: bool = False) -> reports.Scope:
+    """Admins count every run, and others their own and their agents'."""
+    only = agent.id if agent else None
+    if order.by_admin and not mine:
+        return reports.Scope(only)
+    return reports.Scope(only, order.person.id, [] if mine else [each.id for each in lookup.managed_agents(order)])
+
+
+def _list_or_open(order: Order, words: Words) -> Next:
+    is_number = words.peek().lstrip("#").isdecimal() and words.peek() not in order.roster.agents
+    return (_opening(_show) if is_number else _list)(order, words)
+
+
+def _list(order: Order, words: Words) -> Next:
+    agent, status, mine = None, None, False
+    while words:
+        if words.peek() in _STATUSES:
+            status = words.take()
+        elif words.skip("mine", "my"):
+            mine = True
+        elif agent:
+            one_of(order, "status", words.take(), _STATUSES)
+        else:
+            agent = lookup.agent(order, words)
+    scope, skip = scope_for(order, agent, mine), order.command.page * PAGE
+
+    def show(order: Order, records: list[runs.Record]) -> None:
+        rows = [_row(order, record) for record in records]
+        options = [] if status else [("Only failed", f"/runs {order.command.rest.removeprefix('list')} failed")]
+        show_page(order, f"Runs{f' of {agent.title}' if agent else ''}", rows, "There is no such run yet.", *options)
+
+    return order.read(lambda tx: reports.latest(tx, scope, status, skip, PAGE + 1), show)
+
+
+def _row(order: Order, record: runs.Record) -> Row:
+    agent, root = order.roster.by_id[record.agent], record.root or record.id
+    figures = [record.status.replace("_", " "), record.usage.cost]
+    opens = _may_open(order, runs.tree(order.tx, root))
+    if opens:
+        asker = [] if record.person == order.person.id else [order.roster.person_by_id(order.tx, record.person).name]
+        started = f"{order.core.local(record.started_at):%b %d %H:%M}"
+        figures = [
+            *asker,
+            started,
+            figures[0],
+            record.assignment.trigger,
+            f"{record.seconds:.1f} s",
+            counted(record.usage.tokens, "token"),
+            figures[1],
+        ]
+    return Row(
+        f"#{record.id} {agent.title}: {', '.join(figures)}", (f"#{record.id}", f"/runs {root}") if opens else None
+    )
+
+
+def _may_open(order: Order, tree: Sequence[runs.Record]) -> bool:
+    top, person = tree[0], order.person
+    if top.person == person.id or person.id in (entries.get(order.tx, _SHARED, str(top.id)) or ()):
+        return True
+    # A request that was being routed, or was handed back, may have been meant for a personal agent.
+    if top.status == "passed" or (top.assignment.routing and top.status != "answered"):
+        return False
+    for record in tree:
+        then, now = agents.version(order.tx, record.agent, record.agent_version), order.roster.by_id[record.agent]
+        about = order.roster.agent(record.assignment.subject[0]) if record.assignment.subject else None
+        if "personal" in (then.audience, now.audience) or (
+            now.is_system and (not about or about.audience == "personal")
+        ):
+            return False
+    return order.by_admin or (
+        not top.assignment.spot.address.direct and may_manage(order.roster.by_id[top.agent], person)
+    )
+
+
+def _tree(order: Order, words: Words) -> list[runs.Record]:
+    if not (typed := words.take().lstrip("#")).isdecimal():
+        raise RefusalError("Give the run's number. `/runs` lists them.")
+    tree = runs.tree(order.tx, int(typed[:15]))
+    tree = runs.tree(order.tx, tree[0].root) if tree and tree[0].root else tree
+    if not tree or not _may_open(order, tree):
+        raise (ForbiddenError if tree else RefusalError)(
+            f"There is no run {typed[:15]} that you may open. `/runs` lists them."
+        )
+    return tree
+
+
+def _opening(show: Callable[[Order, Trail], None]) -> Handler:
+    def open_run(order: Order, words: Words) -> Next:
+        tree = _tree(order, words)
+        if tree[0].person != order.person.id and not order.command.replaces:
+            order.record(
+                "run_opened", run=tree[0].id, person=tree[0].person, direct=tree[0].assignment.spot.address.direct
+            )
+
+        def load(tx: Tx) -> Trail:
+            return trails.load(tx, tree)
+
+        return order.read(load, show)
+
+    return open_run
+
+
+def _written(order: Order, trail: Trail, longest: int) -> str:
+    top, agent, place = trail.top, trail.agents[trail.top.id], trail.top.assignment.spot.address
+    facts = {
+        "Agent": f"{agent.title}, version {agent.version}",
+        "For": f"{order.roster.person_by_id(order.tx, top.person).name}, in {_place(order, place)}",
+        "Started": (
+            f"{order.core.local(top.started_at):%Y-%m-%d %H:%M:%S}, {top.assignment.trigger}: {top.assignment.reason}"
+        ),
+        "Status": f"{top.status.replace('_', ' ')}, after {top.seconds:.1f} s at work",
+        "Cost": f"{top.usage.cost}, {counted(top.usage.tokens, 'token')}",
+    }
+    claims = [f"! {one_line(each, 300)}" for each in trail.claims(order.core.runtime.toolbox.tools)]
+    head = "\n".join(f"{name}: {value}" for name, value in facts.items())
+    blocks = [head, "\n".join(["UNVERIFIED CLAIMS", *(claims[:20] or ["none found"])]), *trail.written(longest)]
+    return order.core.secrets.mask("\n\n".join(blocks))  # A value may have gone into the vault since.
+
+
+def _place(order: Order, address: Address) -> str:
+    return "a direct chat" if address.direct else chat_name(order.tx, address.handle)
+
+
+def _show(order: Order, trail: Trail) -> None:
+    run = trail.top.id
+    options = [("Replay", f"/runs replay {run}"), ("Export", f"/runs export {run}")]
+    options += [("Share", f"/runs share {run}")] * (trail.top.person == order.person.id)
+    show_text(order, Card(title=f"Run {run}", code=_written(order, trail, SHOWN_OF_A_TEXT)), *options)
+
+
+def _export(order: Order, trail: Trail) -> None:
+    order.send_file(f"Run {trail.top.id}", f"run-{trail.top.id}.txt", _written(order, trail, EXPORTED_OF_A_TEXT))
+
+
+def _replay(order: Order, words: Words) -> Next:
+    trail = trails.load(order.tx, _tree(order, words))
+    top, agent = trail.top, order.roster.by_id[trail.top.agent]
+    if agent.is_deleted or agent.is_system:
+        raise RefusalError(
+            f"{agent.title} {'was deleted' if agent.is_deleted else 'is a system agent'}, so that can't be replayed."
+        )
+    if any(trail.of_kind(Intent, run) for run in trail.steps) and "replay" not in order.command.answers:
+        again = Command("runs", f"replay {top.id}", answers={"replay": "confirmed"})
+        order.say(
+            f"Run {top.id} made writes. Replaying it may make them again, with today's permissions.",
+            ("Replay anyway", again),
+        )
+        return None
+    if top.person != order.person.id:
+        order.record("run_opened", run=top.id, person=top.person, direct=top.assignment.spot.address.direct)
+    if (
+        agent.channels
+        and top.assignment.spot.address.direct
+        and agent.slug not in order.roster.bound_to(order.spot.address)
+    ):
+        raise RefusalError(f"{agent.title} now answers only in its chats, and that was said in private.")
+    if order.spot.discreet:
+        order.say("I'll replay it in our direct chat.")
+    files = top.assignment.enclosed.files if top.assignment.enclosed else ()
+    spot, text = order.spot.in_private(), trail.of_kind(Input)[0].text
+    if agent.channels:
+        return _start(order.at(spot), agent, text, "replay", f"you replayed run {top.id}", Enclosed(files))
+    if found := obstacle(order.roster, agent, order.person, spot.address, trigger="replay"):
+        raise RefusalError(explain(found, agent))
+    task = Task(
+        f"run:{order.entry.id}",
+        spot,
+        order.person.id,
+        agent.slug,
+        text,
+        "replay",
+        f"you replayed run {top.id}",
+        enclosed=Enclosed(files),
+    )
+    order.core.queue(order.tx, task)
+    return None
+
+
+def _share(order: Order, words: Words) -> None:
+    top = _tree(order, words)[0]
+    if top.person != order.person.id:
+        raise ForbiddenError("Only the person who asked can share a run.")
+    words.skip("with")
+    reader = lookup.person(order, words, lambda each: each.admitted and each.id != order.person.id)
+    text = "They will see its whole trail: what you wrote, the prompt, every call and the answer."
+    order.confirm(
+        Card(text, f"Share run {top.id} with {reader.name}?", (("Who", ", ".join(reader.handles)),)),
+        (top.id, reader.id),
+    )
+    entries.put(order.tx, _SHARED, str(top.id), [*(entries.get(order.tx, _SHARED, str(top.id)) or ()), reader.id])
+    order.record("run_shared", run=top.id, person=reader.id, name=reader.name)
+    order.core.voice.tell_person(
+        order.tx, reader, f"{order.person.name} has shared a run with you. `/runs {top.id}` opens it."
+    )
+    order.say(f"{reader.name} can now open it.")

@@ -1,0 +1,1 @@
+"""Commands that set the rules for the whole workspace."""
