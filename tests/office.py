@@ -19,7 +19,7 @@ from chatagents.domain.clock import Clock
 from chatagents.settings.load import load
 from tests.wire import slack, telegram
 from tests.wire.chat import Chat, until
-from tests.wire.model import KEY, Model
+from tests.wire.model import KEY, Model, says
 from tests.wire.shop import SHOP_KEY, Shop
 from tests.wire.terminal import COLUMNS, Terminal
 
@@ -111,6 +111,7 @@ class Office:
                 "erase": {"method": "DELETE", "parameters": order} | secured,
                 "look_up": {"method": "GET", "url": f"{self.url}/orders", "parameters": order},
             },
+            "knowledge": {"provider": "main", "model": "embedder"},
             "limits": {"pace_sends": False},
         }
 
@@ -207,6 +208,12 @@ class Office:
         else:
             busy = "SELECT 1 FROM inbox WHERE data IS NOT NULL UNION SELECT 1 FROM outbox WHERE state = 'pending'"
             await until(lambda: not self.query(busy))
+
+    async def result_of(self, person, move, text="go", **options):
+        """Have the model make this call for the person, and return the result that it is given."""
+        self.model.script(move, says("Noted."))
+        await person.asks(text, "Noted", **options)
+        return self.model.requests[-1].last
 
     def query(self, sql):
         with contextlib.closing(sqlite3.connect(self.folder / "data" / "chatagents.db")) as database:

@@ -9,8 +9,9 @@ import pytest
 from chatagents.admin import definitions
 from chatagents.admin.commands import BY_NAME
 from chatagents.domain.agent import Definition
+from chatagents.settings.connections import Action
 from chatagents.settings.load import load
-from chatagents.settings.schema import Action, Limits, Provider, Settings, Voice
+from chatagents.settings.schema import Limits, Provider, Settings, Voice
 
 PROJECT = Path(__file__).parent.parent
 PAGES = [PROJECT / "README.md", *sorted((PROJECT / "docs").glob("*.md"))]

@@ -153,6 +153,8 @@ async def test_a_markdown_document_is_still_read_by_an_agent(office):
     await office.start()
     await office.alice.attach(("notes.md", b"---\ntitle: Notes\n---\nText."))
     await office.alice.sees("Re: .*Notes")
+    await office.alice.attach(("tax.md", b"---\ndescripton: Tax\n---\nText."))
+    await office.alice.sees("tax.md:2: descripton.*Did you mean `description`")
 
 
 async def test_plain_words_become_a_proposal_that_no_model_can_apply(team):
@@ -237,7 +239,75 @@ async def test_a_file_neither_undoes_a_chat_change_nor_hands_its_tools_to_a_name
     office.agent("payroll", tools=["refund"], approvers=[office.bob.handle])
     await office.start()
     await office.bob.asks("/agent show billing", "temperature: 0.9.*New words")
+    await office.alice.asks("/agent list mine", "Payroll .payroll-own-")
     await office.alice.asks("/agent set payroll briefing Mine", "Only the owner")
+
+
+async def test_no_change_from_chat_keeps_the_service_from_starting(office):
+    office.agent("billing")
+    office.agent("mine", owner=office.alice.handle)
+    await office.start()
+    await office.admin.applies("/tools billing refund ask if order == 'A'")
+    await office.admin.asks("/connect action refund parameters total: number", "Change that grant first")
+    await office.admin.applies("/tools offer look_up allow")
+    await office.alice.applies("/tools mine look_up allow")
+    await office.admin.applies("/tools withdraw look_up")
+    await office.admin.applies("/connect remove look_up")
+    await office.start()
+    await office.admin.asks("/health", "mine: tools.look_up: there is no tool")
+
+
+async def test_a_name_that_two_agents_share_picks_neither(office):
+    office.agent("payables", name="Comptes à payer")
+    await office.start()
+    await office.alice.applies("/agent new coding Comptes à payer")
+    which = await office.admin.asks("/tools comptes a payer refund allow", r"Which.*comptes-a-payer, Alice's")
+    await office.admin.picks(which, "payables", r"agent: Comptes à payer \(payables\)")
+    assert len((await office.admin.asks("/agent show")).buttons) == 4
+
+
+async def test_an_owner_cannot_undo_what_an_admin_set_and_is_told_of_it(office):
+    office.agent("boss")
+    office.agent("desk", owner=office.alice.handle, visibility="everyone", channels=[f"telegram:{GROUP}"])
+    await office.start()
+    await office.alice.applies("/agent new coding Mine")
+    for change in ("budget.day_usd 5", "budget.day_usd default", "role reader", "role worker"):
+        await office.alice.applies(f"/agent set mine {change}")
+    await office.admin.applies("/cost cap mine day 1")
+    await office.alice.sees("Admin has changed your agent Mine: .*budget.day_usd")
+    await office.admin.applies("/agent archive desk")
+    for change in (
+        "mine budget.day_usd default",
+        "mine knowledge.scope company",
+        "desk approvers me",
+        "desk reports_to boss",
+        "desk status active",
+    ):
+        await office.alice.asks(f"/agent set {change}", "Only an admin")
+
+
+async def test_a_long_repetitive_change_is_shown_whole_in_a_file(office):
+    lines = [str(number % 7) for number in range(20_000)]
+    office.agent("mine", "\n".join(lines), owner=office.alice.handle)
+    await office.start()
+    changed = "\n".join(line if number % 4 else "x" for number, line in enumerate(lines))
+    await office.alice.attach(("mine.md", changed.encode()), text="/agent import")
+    await office.alice.sees("the file shows it")
+    assert next(shown.file for shown in office.alice.shown if shown.file)[1].count(b"+ x") == 5000
+
+
+async def test_names_are_found_without_their_accents_and_punctuation(office):
+    jose = office.telegram.person(2, "José Núñez")
+    office.agent("help-desk")
+    await office.start()
+    await jose.asks("/start")
+    await office.admin.asks("/team new Finance & Légal", "finance-legal is created")
+    await office.admin.asks("/team add Finance & Légal jose nunez", "On the team finance-legal now: José")
+    await office.admin.asks("/people list nunez", "José")
+    await office.admin.asks("/team add José finance", "The team comes first")
+    await office.admin.applies("/agent set help desk team Finance & Légal", "after finance-legal")
+    await office.admin.applies("/agent set help-desk approvers team Finance & Légal")
+    await office.admin.picks(await office.admin.asks("/ask help-desk", "you are not on it"), "Let me use it", "allowed")
 
 
 async def test_every_template_is_usable_as_it_comes(office):
@@ -249,7 +319,7 @@ async def test_every_template_is_usable_as_it_comes(office):
         await office.alice.asks(f"/ask {slug} hi", f"{fields['icon']} {fields['name']}.*Re: hi")
         request = office.model.requests[-1]
         assert fields["briefing"] in request.system and fields["mandate"]["escalate"] in request.system
-        assert "Left out" not in card.text and request.tools.keys() >= fields["tools"].keys()
+        assert "Left out" not in card.text and request.tools.keys() >= fields["tools"].keys() - {"files"}
 
 
 async def test_lists_are_paged_searched_and_forgiving(team):
@@ -306,7 +376,7 @@ async def test_management_typed_in_a_shared_chat_is_seen_by_nobody_else(team):
 
 
 async def test_an_agent_gets_a_bot_of_its_own(office):
-    office.agent("billing")
+    office.agent("billing", tools=["refund"])
     office.agent("travel", channels={f"telegram:{GROUP}": "always"})
     await office.start()
     form = await office.admin.asks("/agent bot billing", "token")
@@ -321,7 +391,7 @@ async def test_an_agent_gets_a_bot_of_its_own(office):
     await office.own_bot.person(1, "Admin").sees("This is a test")
     alice = office.own_bot.person(2, "Alice")
     await alice.asks("hello", "Billing.*Re: hello")
-    assert not office.model.requests[-1].tools
+    assert office.model.requests[-1].tools.keys() == {"refund"}
     await alice.asks("/ask orchestrator hi", "has its own agent")
     await office.own_bot.person(9, "Stranger").asks("hello", "private")
     await office.alice.within(GROUP).say("@own_bot this is for you")
@@ -329,7 +399,14 @@ async def test_an_agent_gets_a_bot_of_its_own(office):
     await alice.say("while it was down")
     await office.start()
     await alice.sees("Re: while it was down")
+    office.model.script(calls("refund", order="A"))
+    card = await alice.asks("refund it", "wants to run")
+    office.own_bot.token = "revoked"
+    office.clock.skip(minutes=11)
+    await office.admin.sees("not running: Telegram rejected")
     await office.admin.applies("/agent bot billing remove")
+    await office.alice.sees("its bot was removed")
+    assert card.text and office.query("SELECT status FROM prompts WHERE kind = 'Approval'") == [("withdrawn",)]
     await office.admin.asks("/agent bot billing test", "no running bot")
     assert OWN_TOKEN.encode() not in office.everything_stored() and office.alice.within(GROUP).shown == []
 

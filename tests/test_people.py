@@ -174,6 +174,15 @@ async def test_linking_never_makes_a_request_ones_own_to_approve(office):
     await office.bob.asks("/whoami", "Id: telegram:3\n")
 
 
+async def test_unlinking_does_not_bring_back_a_demoted_admin(office):
+    office.settings["admins"].append(office.alice.handle)
+    await office.start("telegram", "slack")
+    await office.dan.applies(f"/link {code_in(await office.alice.asks('/link'))}")
+    await office.admin.applies("/people demote slack:UDAN")
+    await office.admin.applies("/people unlink slack:UDAN telegram:2")
+    await office.alice.asks("/whoami", "Rank: member")
+
+
 async def test_a_link_code_shown_to_a_group_is_cancelled(office):
     await office.start("telegram", "slack")
     code = code_in(await office.dan.asks("/link"))
@@ -187,7 +196,11 @@ async def open_to_guests(team, **fields):
     team.office.agent("support", team="finance", tools=["refund", "look_up"], show_cost=True, **fields)
     team.office.agent("payroll")
     await team.start()
-    await team.admin.within(team.room).applies("/bind support always")
+    await team.admin.within(team.room).asks("/bind support always")
+    shown_to = team.admin if team.admin.handle.startswith("telegram") else team.admin.within(team.room)
+    (card,) = await until(lambda: [each for each in shown_to.shown if "Apply" in each.buttons])
+    await shown_to.picks(card, "Apply", "is bound to")
+    assert "Support" not in str(team.stranger.within(team.room).texts)
     await team.admin.applies(f"/guests on {team.admin.within(team.room).place}", "Anyone in it")
     return team.stranger.within(team.room)
 

@@ -71,6 +71,17 @@ async def test_who_may_open_a_run(office):
     await office.bob.asks("/runs 2", "dear diary")
 
 
+async def test_an_owner_cannot_read_a_hidden_sub_agent_through_a_run(office):
+    office.agent(
+        "boss", owner=office.bob.handle, visibility="everyone", tools=["delegate"], channels=[f"telegram:{GROUP}"]
+    )
+    office.agent("books", team="finance", reports_to="boss", channels={f"telegram:{GROUP}": "passive"})
+    await office.start()
+    await office.result_of(office.alice.within(GROUP), calls("delegate", agent="books", task="Sum"), mention=True)
+    await office.bob.asks("/runs 1", "no run")
+    await office.admin.asks("/runs 1", "Run 1")
+
+
 async def test_run_starts_a_bound_agent_in_its_chat_for_its_owner_even_if_it_is_passive(team):
     room = team.member.within(team.room)
     team.office.agent("digest", channels={room.place: "passive"}, owner=team.member.handle, visibility="everyone")
@@ -101,7 +112,7 @@ async def test_cost_by_agent_person_team_and_day_with_savings_and_a_reset(office
     await office.admin.asks("/cost by team", r"finance █+ \$0.60\nno team")
     await office.admin.asks("/cost day 7 days", r"\d █+▌ +\$0.30\n.*\d █+ \$0.40")
     await office.admin.asks("/cost billing today", r"Spent: \$0.20")
-    assert "Billing" not in (await office.bob.asks("/cost", r"Cost of you .*\$0.10")).text
+    assert "Billing" not in (await office.bob.asks("/cost", r"Cost for you, .*\$0.10")).text
     await office.bob.asks("/cost reset travel", "Only the owner")
     await office.admin.applies("/cost reset billing")
     await office.admin.asks("/cost", r"Spent: \$0.10")
@@ -213,6 +224,7 @@ REFUND, LOOK_UP = ("refund Refund an order", True, "ok"), ("find_order Look up",
         ("I've refunded the order.", [LOOK_UP], True),
         ("I went ahead and cancelled it.", [REFUND], True),
         ("Refunded.", [], True),
+        ("I've refunded it and emailed the customer.", [REFUND], True),
         ("I've refunded the order.", [REFUND], False),
         ("The order has been refunded.", [LOOK_UP], False),
         ("I haven't sent anything.", [], False),

@@ -1,6 +1,7 @@
 """The store, on SQLite and on a real PostgreSQL."""
 
 import asyncio
+import re
 import stat
 from pathlib import Path
 
@@ -55,7 +56,8 @@ def new_run(tx, event=1):
 
 def test_the_migrations_build_exactly_the_tables_in_use(engine):
     with engine.connect() as connection:
-        assert compare_metadata(MigrationContext.configure(connection), tables.metadata) == []
+        but_full_text = {"include_name": lambda name, kind, parents: not re.match("passage_words|words$", name or "")}
+        assert compare_metadata(MigrationContext.configure(connection, opts=but_full_text), tables.metadata) == []
     assert ScriptDirectory(Path(tables.__file__).parent / "migrations").get_current_head() == tables.REVISION
 
 

@@ -174,6 +174,11 @@ async def test_a_secret_is_used_only_by_its_agent_for_its_host_and_is_nowhere_to
         ("admin", f"/secret {VALUE}", "kept none"),
         ("admin", f"/secert set shop {VALUE}", "Did you mean /secret"),
         ("admin", f"/secret set shop for a.example {VALUE}", "in the vault"),
+        ("admin", f"/secret set shop={VALUE} for a.example", "in the vault"),
+        ("admin", f"/secret set shop key {VALUE} for a.example", "needs quotes"),
+        ("admin", f"/connect provider spare https://a.example/v1 {VALUE}", "kept none"),
+        ("admin", f"/connect provider spare https://a.example/v1?key={VALUE}", "kept none"),
+        ("admin", f"/agent bot billing 123:{VALUE}", "kept none"),
         ("alice", f"/secret set shop {VALUE}", "Only an admin"),
         ("stranger", f"/secret set shop {VALUE}", "private"),
         ("alice", f"why does sk-proj-{VALUE * 2} fail?", r"Re: why does \[secret\] fail"),
@@ -205,6 +210,32 @@ async def test_answers_sent_ahead_of_a_forms_questions_are_sealed_too(office):
     await office.admin.asks("/stop", "Stopped")
     await office.admin.asks("hello", "Re: hello")
     assert VALUE.encode() not in office.everything_stored() and len(office.telegram.deleted) == 1
+
+
+async def test_a_secret_that_comes_before_or_long_after_its_form_reaches_no_model(office):
+    await office.start()
+    office.model.script(says(release := asyncio.Event(), "Slow."))
+    for text in ("hello", "/secret set shop for a.example", VALUE):
+        await office.admin.say(text)
+    await until(lambda: not office.telegram.unconfirmed)
+    release.set()
+    await office.admin.sees("shop is in the vault")
+    for late, reply in ((f"{VALUE}2", "had expired"), ("an ordinary question", "Re: an ordinary")):
+        await office.admin.asks("/secret set shop", "its value")
+        office.clock.skip(hours=2)
+        await office.admin.asks(late, reply)
+    form = await office.admin.asks("/connect provider spare", "address")
+    await office.admin.submits(form, "https://user:pass-Zq81xx0@a.example", expecting="holds a credential")
+    await office.admin.applies(f"/secret set shop {VALUE}3", "Replace the secret shop")
+    await until(lambda: len(office.telegram.deleted) == 4)
+    assert "Zq81xx0" not in str([office.telegram.calls, office.model.requests, office.everything_stored()])
+
+
+async def test_a_new_connections_key_replaces_no_other_secret(office):
+    await office.start()
+    await office.admin.asks(f"/secret set pay-key {VALUE} for a.example", "in the vault")
+    form = await office.admin.asks("/connect action pay")
+    await office.admin.submits(form, "Pay", "POST", f"{office.url}/refunds", None, SHOP_KEY, expecting="as pay-key-2")
 
 
 async def test_a_modal_is_checked_on_the_spot(office):

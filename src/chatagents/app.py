@@ -24,6 +24,7 @@ from chatagents.orchestrator.bots import Bots
 from chatagents.orchestrator.orchestrator import Orchestrator
 from chatagents.orchestrator.roster import Roster
 from chatagents.orchestrator.timers import keep_time
+from chatagents.resources.resources import Resources
 from chatagents.runtime.alerts import KIND as ALERTS
 from chatagents.runtime.alerts import Alerts
 from chatagents.runtime.ledger import Ledger
@@ -31,10 +32,11 @@ from chatagents.runtime.loop import Runtime
 from chatagents.runtime.models.providers import Providers
 from chatagents.runtime.tools.conversation import CONVERSATION_TOOLS
 from chatagents.runtime.tools.send_file import SEND_FILE
+from chatagents.settings import skills
 from chatagents.settings.load import Setup
 from chatagents.settings.rules import KINDS, Rules
 from chatagents.settings.schema import Settings
-from chatagents.store import audit, conversations, entries, spending
+from chatagents.store import audit, conversations, entries, holdings, spending
 from chatagents.store.database import open_database
 from chatagents.store.transaction import Tx
 
@@ -79,11 +81,26 @@ async def running(
         reader = Reader(settings, session)
         stack.push_async_callback(reader.close)
         alerts = Alerts(raised, lambda tx, text: orchestrator.core.voice.tell_admins(tx, text))
-        tools = [*CONVERSATION_TOOLS, SEND_FILE, *DRAFTING_TOOLS]
-        runtime = Runtime(providers, tools, rules, Ledger(rules, clock, spent, alerts), alerts, setup.secrets, session)
-        orchestrator: Orchestrator = Orchestrator(
-            database, roster, runtime, reader, Bots(adapters), vault, setup.secrets, COMMANDS, code
+        resources = Resources(
+            rules, database, reader, session, setup.secrets, alerts, await database.write(holdings.holders)
         )
+        stack.push_async_callback(resources.close)
+        tools = [*CONVERSATION_TOOLS, SEND_FILE, *DRAFTING_TOOLS, *resources.tools]
+        runtime = Runtime(
+            providers,
+            tools,
+            resources.sources,
+            rules,
+            Ledger(rules, clock, spent, alerts),
+            alerts,
+            setup.secrets,
+            session,
+        )
+        orchestrator: Orchestrator = Orchestrator(
+            database, roster, runtime, resources, reader, Bots(adapters), vault, setup.secrets, COMMANDS, code
+        )
+        # These outlast the orchestrator, whose last runs may still need them.
+        serving = await stack.enter_async_context(_until_one_ends([resources.run()]))
         stack.push_async_callback(orchestrator.shut_down, patience)
         await orchestrator.recover()
 
@@ -95,6 +112,7 @@ async def running(
 
         work = [
             database.stay_sole_user(),
+            asyncio.wait_for(asyncio.shield(serving), None),
             keep_time(database, orchestrator.core),
             watch_balances(orchestrator.core),
             BotKeeper(orchestrator, None if terminal else own_bot, settings.telegram.api_url).run(),
@@ -107,7 +125,7 @@ async def running(
 def open_roster(tx: Tx, setup: Setup, *, terminal: bool = False) -> tuple[Roster, str | None]:
     """Apply the files. Also returns the code that makes the first admin, while one is needed."""
     stored = entries.of_kinds(tx, KINDS)
-    rules = Rules(setup.settings, stored, setup.vault.open)
+    rules = Rules(setup.settings, stored, setup.vault.open, skills.read_folder(setup.settings.skills_dir))
     for kind in KINDS:
         for name in stored[kind].keys() - rules.entries[kind].keys():
             entries.drop(tx, kind, name)

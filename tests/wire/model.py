@@ -6,6 +6,7 @@ import itertools
 import json
 import re
 import wave
+import zlib
 from collections import deque
 from dataclasses import dataclass, field
 
@@ -36,6 +37,10 @@ def says(*pieces, **options):
 
 def calls(tool, *pieces, usage=None, **arguments):
     return Move(list(pieces), [(tool, json.dumps(arguments))], finish="tool_calls", usage=usage)
+
+
+def calls_all(*moves):
+    return Move(calls=[call for move in moves for call in move.calls], finish="tool_calls")
 
 
 def fails(status, error="it broke"):
@@ -105,7 +110,7 @@ class Model:
         self.hears, self.transcriptions = "Refund my order.", []
         self.window = 1_000_000
         self.otherwise = lambda request: says(f"Re: {request.last}")
-        self.hung_up = 0
+        self.hung_up, self.synonyms = 0, {}
         self.objects_to = lambda request: None
         self.listed = [{"id": "text-embedder"}, {"id": "listed-model"}]
         self._script = deque()
@@ -118,6 +123,7 @@ class Model:
         return [
             web.post("/v1/chat/completions", self._complete),
             web.get("/v1/models", self._list),
+            web.post("/v1/embeddings", self._embed),
             web.post("/v1/audio/transcriptions", self._transcribe),
         ]
 
@@ -128,6 +134,18 @@ class Model:
         with wave.open(form["file"].file, "rb") as sound:
             self.transcriptions.append((form["model"], sound.getnframes() / sound.getframerate()))
         return web.json_response({"text": self.hears})
+
+    async def _embed(self, http):
+        """Texts are alike by the words that they share, with `synonyms` counted as one word."""
+        if (refusal := _unauthorized(http, self.key)) is not None:
+            return refusal
+        data = []
+        for index, text in enumerate((await http.json())["input"]):
+            vector = [0] * 256
+            for word in re.findall(r"\w{4,}", text.lower()):
+                vector[zlib.crc32(self.synonyms.get(word, word).encode()) % 256] += 1
+            data.append({"index": index, "embedding": vector})
+        return web.json_response({"data": data})
 
     async def _list(self, http):
         refusal = _unauthorized(http, self.key)

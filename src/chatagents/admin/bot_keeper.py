@@ -1,30 +1,35 @@
 """Keeps the bots in step with the roster: agents' own bots running, and each person's command menu right."""
 
 import asyncio
+import contextlib
 import logging
 import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from chatagents.admin.commands import menu
 from chatagents.domain.adapter import Adapter, DeliveryError, SetupError
 from chatagents.domain.agent import Agent
-from chatagents.domain.clock import wait_for_event
+from chatagents.domain.prompts import Approval, Escalation, Question, Verdict
+from chatagents.domain.tasks import Tasks
+from chatagents.orchestrator import stopping
 from chatagents.orchestrator.orchestrator import Orchestrator
-from chatagents.orchestrator.tasks import Tasks
+from chatagents.store import inbox, prompts
 from chatagents.store.transaction import Tx
 
-TRY_AGAIN_AFTER = 60
+TRY_AGAIN_AFTER, CHECK_EVERY = 60, 600
 
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
+@dataclass
 class _OwnBot:
     token: str
     adapter: Adapter[Any]
     listening: asyncio.Task[None]
+    checked_at: float
 
 
 class BotKeeper:
@@ -47,7 +52,11 @@ class BotKeeper:
                 await self._follow_agents()
                 await self._follow_admins()
                 self._has_started = True
-                await (wait_for_event(roster.changed, TRY_AGAIN_AFTER) if self._failed else roster.changed.wait())
+                clock = self._core.database.clock
+                await clock.wait(
+                    roster.changed,
+                    clock.now() + (TRY_AGAIN_AFTER if self._failed else CHECK_EVERY if self._running else 86400),
+                )
         finally:
             await self._tasks.cancel()
 
@@ -67,11 +76,14 @@ class BotKeeper:
             if each.bot and each.status != "archived" and self._make
         }
         tokens = {slug: rules.revealed(f"${{secret:{agent.bot}}}", self._api_url) for slug, agent in agents.items()}
-        for slug in [slug for slug, bot in self._running.items() if tokens.get(slug) != bot.token]:
-            bot = self._running.pop(slug)
-            bot.listening.cancel()
-            await self._orchestrator.detach(bot.adapter)
         now = self._core.database.clock.now()
+        for slug, bot in list(self._running.items()):
+            if tokens.get(slug) != bot.token or (
+                now >= bot.checked_at + CHECK_EVERY and not await _still_works(bot, now)
+            ):
+                del self._running[slug]
+                bot.listening.cancel()
+                await self._orchestrator.detach(bot.adapter)
         self._failed = {
             slug: (token, at)
             for slug, (token, at) in self._failed.items()
@@ -79,6 +91,30 @@ class BotKeeper:
         }
         for slug in tokens.keys() - self._running.keys() - self._failed.keys():
             await self._start(agents[slug], tokens[slug])
+        # A bot that only fails may come back. One that its agent no longer has will not.
+        current = {slug: (bot.adapter.platform, bot.adapter.bot) for slug, bot in self._running.items()}
+        for key, slug in self._core.roster.own_bots.items():
+            if slug not in tokens or current.get(slug, key) != key:
+                await self._core.database.insist(partial(self._end_its_work, key))
+
+    def _end_its_work(self, bot: tuple[str, str], tx: Tx) -> None:
+        core = self._core
+        for prompt in prompts.open_of_kind(tx, Approval, Question, Verdict, Escalation):
+            if (prompt.spot.address.platform, prompt.spot.address.bot) == bot:
+                core.decisions.withdraw(tx, prompt, None, "Withdrawn: the agent's own bot was removed.")
+                core.voice.tell_person(
+                    tx,
+                    core.roster.person_by_id(tx, prompt.person),
+                    f"{prompt.card.title}, but its bot was removed, so that has ended.",
+                )
+        for entry in inbox.still_open(tx):
+            if (entry.event.spot.address.platform, entry.event.spot.address.bot) == bot and inbox.close(tx, entry):
+                stopping.end(core, tx, entry)
+
+        def forget() -> None:
+            core.roster.own_bots = {key: slug for key, slug in core.roster.own_bots.items() if key != bot}
+
+        tx.after(forget)
 
     async def _start(self, agent: Agent, token: str) -> None:
         core, key = self._core, f"bot {agent.id} {zlib.crc32(token.encode())}"  # Each new token gets its own verdict.
@@ -91,7 +127,7 @@ class BotKeeper:
             return
         await self._orchestrator.attach(adapter, agent.slug)
         self._running[agent.slug] = _OwnBot(
-            token, adapter, self._tasks.spawn(adapter.listen(self._orchestrator.accept))
+            token, adapter, self._tasks.spawn(adapter.listen(self._orchestrator.accept)), core.database.clock.now()
         )
         self._tasks.spawn(_set_menu(adapter, [each for each in menu("member") if each[0] in ("new", "stop", "help")]))
 
@@ -116,6 +152,15 @@ class BotKeeper:
         if (adapter.platform, adapter.bot) in self._core.voice.bots.running:
             raise SetupError(f"that token belongs to {adapter.name}, which is in use already.")
         return adapter
+
+
+async def _still_works(bot: _OwnBot, now: float) -> bool:
+    """Polling retries a revoked token for ever, so it has to be asked."""
+    bot.checked_at = now
+    with contextlib.suppress(SetupError):
+        await bot.adapter.connect()
+        return True
+    return False
 
 
 async def _set_menu(adapter: Adapter[Any], commands: list[tuple[str, str]], user: str = "") -> None:

@@ -36,18 +36,29 @@ def _obstacle(order: Order, agent: Agent) -> Obstacle | None:
 def _nameable(order: Order) -> list[Agent]:
     """The specialists that the person may know of, and that may be named in front of this chat."""
     bound, alone = order.roster.bound_to(order.spot.address), order.spot.address.direct
-    public = not order.roster.is_exposed(order.spot)
+    public, own = not order.roster.is_exposed(order.spot), order.roster.behind_bot(order.spot.address)
     return [
         agent
         for agent in order.roster.specialists
         if _obstacle(order, agent) != "hidden"
+        and own in (None, agent.slug)
         and (alone or (agent.audience == "everyone" and public) or agent.slug in bound)
     ]
 
 
 def _named_agent(order: Order, words: Words) -> Agent:
     known = [each for each in order.roster.agents.values() if not each.is_system and _obstacle(order, each) != "hidden"]
-    return lookup.agent_among(order, words, known, _nameable(order))
+    named = order.roster.agent(words.peek())
+    if (
+        order.spot.address.direct
+        and order.by_admin
+        and named not in known
+        and named.audience == "team"
+        and named.status == "active"
+    ):
+        text = f"{named.title} is for the team {named.team}, and you are not on it."
+        raise RefusalError(text, ("Let me use it", f"/people grant me {named.slug}"))
+    return lookup.agent_among(order, words, known, _nameable(order), text_follows=True)
 
 
 def _about(order: Order, agent: Agent) -> Order:
@@ -61,6 +72,16 @@ def _message(order: Order) -> Message:
 def start(order: Order) -> None:
     if order.command.rest:
         return codes.accept_invitation(order)
+    if own := order.roster.behind_bot(order.spot.address):
+        found = _obstacle(order, agent := order.roster.agent(own))
+        state = (
+            "My agent is not open to you."
+            if found == "hidden"
+            else explain(found, agent)
+            if found
+            else f"This is {agent.title}. Just write."
+        )
+        return order.say(f"Hello, {order.person.name}. {state}")
     return order.say(
         f"Hello, {order.person.name}. Tell me what you need and I'll bring in the right agent.\n"
         "`/agents` shows who is here, and `/help` what else I can do."

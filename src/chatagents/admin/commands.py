@@ -1,14 +1,16 @@
 """Every command, written once for all platforms: who may give it, and where it is answered."""
 
 from chatagents.admin import chatting, home
-from chatagents.admin.agents import binding, creating, listing, templates, tools
+from chatagents.admin.agents import binding, creating, listing, own_bot, running, templates, tools
 from chatagents.admin.agents import command as agent
+from chatagents.admin.material import files, inbox, knowledge, memory, skills, tables
 from chatagents.admin.people import codes
 from chatagents.admin.people.command import people_command, team_command
 from chatagents.admin.reports import audit, cost, health, runs
-from chatagents.admin.workspace import connect, roles, rulebook, vault
+from chatagents.admin.workspace import connect, pausing, roles, vault
 from chatagents.domain.content import Card
 from chatagents.domain.events import Command
+from chatagents.domain.secrets import credentials_in
 from chatagents.domain.text import nearest
 from chatagents.orchestrator.access import obstacle
 from chatagents.orchestrator.order import ChatCommand, Commands, Order, RefusalError
@@ -71,29 +73,76 @@ BY_NAME = {
         ChatCommand("new", "start a new conversation", chatting.new, private=False),
         ChatCommand("stop", "cancel what is running for you", chatting.stop, "guests", private=False),
         ChatCommand("pending", "show what is waiting for you", chatting.pending),
-        ChatCommand("agent", "make, show and change agents", agent.command, takes_files=True),
+        ChatCommand(
+            "agent", "make, show and change agents", agent.command, takes_files=True, holds_secret=own_bot.holds_secret
+        ),
         ChatCommand("templates", "make an agent from a template", templates.command),
-        ChatCommand("tools", "see and change what an agent may do", tools.command),
-        ChatCommand("run", "start an agent by hand", runs.start, private=False, takes_files=True),
+        ChatCommand(
+            "tools",
+            "see and change what an agent may do",
+            tools.command,
+            usage="Write `/tools AGENT TOOL allow`, or ask or deny.",
+        ),
+        ChatCommand("memory", "see and change what agents remember", memory.command),
+        ChatCommand("knowledge", "add and search documents", knowledge.command, takes_files=True),
+        ChatCommand("files", "see the agents' folders", files.command, takes_files=True),
+        ChatCommand("skills", "give agents skills", skills.command, takes_files=True),
+        ChatCommand("inbox", "see work that agents left for each other", inbox.command),
+        ChatCommand(
+            "secret", "keep credentials in the vault", vault.command, holds_secret=vault.holds_secret, takes_secret=True
+        ),
+        ChatCommand("run", "start an agent by hand", running.command, private=False, takes_files=True),
         ChatCommand("runs", "see what ran, step by step", runs.command),
-        ChatCommand("cost", "see spending, savings and caps", cost.command),
+        ChatCommand(
+            "cost",
+            "see spending, savings and caps",
+            cost.command,
+            usage="Write `/cost AGENT`, or `/cost team` for the teams.",
+        ),
         ChatCommand("why", "explain who answers here", chatting.why, private=False),
         ChatCommand("whoami", "show your id, rank and teams", chatting.whoami),
         ChatCommand("link", "join your accounts on two platforms", codes.link, takes_code=True),
         ChatCommand("help", "list these commands", _help, "guests", private=False),
-        ChatCommand("people", "invite, admit, promote and remove people", people_command, "admins"),
-        ChatCommand("team", "manage teams", team_command, "admins"),
-        ChatCommand("bind", "give this chat its own agent", binding.bind, "admins", private=False),
+        ChatCommand(
+            "people",
+            "invite, admit, promote and remove people",
+            people_command,
+            "admins",
+            usage="The person comes first, like `/people grant Ana billing`.",
+        ),
+        ChatCommand(
+            "team", "manage teams", team_command, "admins", usage="The team comes first, like `/team add finance Ana`."
+        ),
+        ChatCommand(
+            "bind",
+            "give this chat its own agent",
+            binding.bind,
+            "admins",
+            private=False,
+            usage="Write `/bind AGENT always`, or mention or passive.",
+        ),
         ChatCommand("unbind", "take an agent out of this chat", binding.unbind, "admins", private=False),
         ChatCommand("guests", "open this chat to guests, or close it", binding.guests, "admins"),
         ChatCommand("org", "draw who reports to whom", listing.org, "admins"),
         ChatCommand("role", "manage the ceilings on agents' tools", roles.command, "admins"),
-        ChatCommand("secret", "manage the vault", vault.command, "admins", holds_secret=vault.holds_secret),
-        ChatCommand("connect", "manage models and actions", connect.command, "admins"),
+        ChatCommand(
+            "tables",
+            "register tables and grant them",
+            tables.command,
+            "admins",
+            holds_secret=lambda rest: bool(credentials_in(rest)),
+        ),
+        ChatCommand(
+            "connect",
+            "manage models, actions and servers",
+            connect.command,
+            "admins",
+            holds_secret=connect.holds_secret,
+        ),
         ChatCommand("audit", "read the log of changes and decisions", audit.command, "admins"),
         ChatCommand("health", "check on the service", health.command, "admins"),
-        ChatCommand("pause", "stop all agents", rulebook.pause, "admins"),
-        ChatCommand("resume", "let the agents go on", rulebook.resume, "admins"),
+        ChatCommand("pause", "stop all agents", pausing.pause, "admins"),
+        ChatCommand("resume", "let the agents go on", pausing.resume, "admins"),
     )
 }
 COMMANDS = Commands(BY_NAME, _fallback, creating.implied_by, home.draw)

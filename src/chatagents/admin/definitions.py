@@ -7,15 +7,17 @@ from pydantic import ValidationError
 from chatagents.admin import agent_files
 from chatagents.admin.agent_files import AgentFile
 from chatagents.admin.system_agents import FIXED_FOR_ORCHESTRATOR, ORCHESTRATOR_FIELDS, SYSTEM_AGENTS
+from chatagents.domain import scopes
 from chatagents.domain.adapter import SetupError
 from chatagents.domain.agent import ASK_IF, ORCHESTRATOR, Agent, Definition
 from chatagents.domain.conditions import arguments_in
 from chatagents.domain.fields import MisplacedError
 from chatagents.domain.text import suggest
+from chatagents.domain.tool_names import BUILTIN_TOOLS, ROUTING_TOOLS
+from chatagents.settings import skills
 from chatagents.settings.load import Setup
 from chatagents.settings.rules import KINDS, Rules
-from chatagents.settings.schema import BUILTIN_TOOLS, ROUTING_TOOLS
-from chatagents.store import agents, audit, entries
+from chatagents.store import agents, audit, entries, holdings, people
 from chatagents.store.agents import Fields, Stored
 from chatagents.store.database import peek
 from chatagents.store.transaction import Tx
@@ -37,6 +39,8 @@ def apply_files(tx: Tx, rules: Rules) -> list[Agent]:
     for slug, fields in SYSTEM_AGENTS.items():
         switch = {key: value for key, value in stored[slug].fields.items() if key == "status"} if slug in stored else {}
         stored[slug] = change(tx, slug, stored.get(slug), fields | switch, author="system")
+    for slug in files.keys() & stored.keys():
+        _make_way(tx, stored, slug, files[slug])
     for slug, (fields, from_file) in _news(stored, files).items():
         stored[slug] = change(tx, slug, stored.get(slug), fields, author="file")
         agents.remember_file(tx, slug, from_file)
@@ -50,7 +54,7 @@ def check_files(setup: Setup, *, strictly: bool = True) -> tuple[Rules, list[Age
         return agents.current(tx), entries.of_kinds(tx, (*KINDS, DELETED_FILES))
 
     stored, given = peek(setup.settings.database, setup.settings.data_dir, read) or ({}, {})
-    rules = Rules(setup.settings, given, setup.vault.open)
+    rules = Rules(setup.settings, given, setup.vault.open, skills.read_folder(setup.settings.skills_dir))
     files = _live_files(rules, given.get(DELETED_FILES, {}))
     stored.setdefault(ORCHESTRATOR, Stored(0, ORCHESTRATOR, 0, ORCHESTRATOR_FIELDS, None))
     stored |= {slug: Stored(0, slug, 0, fields, None) for slug, (fields, _) in _news(stored, files).items()}
@@ -64,12 +68,20 @@ def check_files(setup: Setup, *, strictly: bool = True) -> tuple[Rules, list[Age
 def change(
     tx: Tx, slug: str, stored: Stored | None, fields: Fields, *, author: str, actor: int | None = None, note: str = ""
 ) -> Stored:
-    Definition.model_validate(fields)
+    new = Definition.model_validate(fields)
     was, version = (stored.fields, stored.version + 1) if stored else ({}, 1)
     changed = sorted(key for key in was.keys() | fields.keys() if was.get(key, ...) != fields.get(key, ...))
     if stored and not changed:
         return stored
     agent = agents.add_version(tx, slug, version, fields, author, note)
+    if (
+        stored
+        and (old := stored.agent()).audience == "personal"
+        and (old.owner, "personal") != (new.owner, new.audience)
+    ):
+        # What a personal agent holds for everyone is its owner's alone, and stays so.
+        owner = people.by_handle(tx, old.owner or "")
+        holdings.rescope(tx, scopes.AGENT_WIDE, scopes.of_person(owner.id if owner else 0), agent)
     audit.record(tx, "agent_changed", actor=actor, agent=slug, version=version, fields=changed, author=author)
     return Stored(agent, slug, version, fields, stored.file_fields if stored else None)
 
@@ -80,9 +92,9 @@ def problems(slug: str, agent: Definition, rules: Rules, find: Find) -> Iterator
         if key in agent.fields():
             yield MisplacedError("the Orchestrator is always active and open to every member. Remove this key.", key)
     yield from _tool_problems(agent, rules)
-    for key, model in (("model", agent.model), ("fallback", agent.fallback)):
+    for key in ("model", "fallback", "sub_agent_model"):
         try:
-            if model:
+            if "/" in (model := getattr(agent, key) or ""):
                 rules.settings.check_provider(model, key)
         except MisplacedError as error:
             yield error
@@ -101,15 +113,20 @@ def problems(slug: str, agent: Definition, rules: Rules, find: Find) -> Iterator
 
 
 def grant_problem(tool: str, grant: str, rules: Rules) -> str | None:
-    tools = [*BUILTIN_TOOLS, *rules.settings.actions]
+    """A server's tools are known only while it runs, so any name that begins with a server's is taken."""
+    tools = [*BUILTIN_TOOLS, *rules.settings.actions, *rules.settings.mcp]
     if tool in ROUTING_TOOLS:
         return "routing offers this tool by itself. Remove it."
-    if tool not in tools:
+    if tool not in tools and not rules.settings.server_of(tool):
         return f"there is no tool `{tool}`. {suggest(tool, tools)}"
-    if grant.startswith(ASK_IF) and (action := rules.settings.actions.get(tool)):
-        known = action.argument_schema.get("properties", {})
-        for name in arguments_in(grant.removeprefix(ASK_IF)).difference(known):
-            return f"{tool} has no argument `{name}`. {suggest(name, known)}"
+    action = rules.settings.actions.get(tool)
+    return condition_problem(tool, grant, action.argument_schema) if action else None
+
+
+def condition_problem(tool: str, grant: str, schema: Fields) -> str | None:
+    known = schema.get("properties", {})
+    for name in arguments_in(grant.removeprefix(ASK_IF)).difference(known) if grant.startswith(ASK_IF) else ():
+        return f"{tool} has no argument `{name}`. {suggest(name, known)}"
     return None
 
 
@@ -117,6 +134,33 @@ def _tool_problems(agent: Definition, rules: Rules) -> Iterator[MisplacedError]:
     for tool, grant in agent.tools.items():
         if problem := grant_problem(tool, grant, rules):
             yield MisplacedError(problem, "tools", tool)
+    for table in agent.tables.keys() - rules.settings.tables.keys():
+        yield MisplacedError(f"there is no table `{table}`. {suggest(table, rules.settings.tables)}", "tables", table)
+    for name in agent.skills:
+        if (skill := rules.skills.get(name)) is None:
+            yield MisplacedError(f"there is no skill `{name}`. {suggest(name, rules.skills)}", "skills")
+        elif skill.problem:
+            yield MisplacedError(f"the skill `{name}` cannot be read. {skill.problem.rpartition('/')[2]}", "skills")
+
+
+def _make_way(tx: Tx, stored: dict[str, Stored], slug: str, file: AgentFile) -> None:
+    """A personal agent that was made in chat keeps all it has, under another slug, when a file takes its own."""
+    agent = stored[slug].agent()
+    if (
+        stored[slug].file_fields is None
+        and agent.audience == "personal"
+        and agent.owner != Definition.model_validate(file.fields).owner
+    ):
+        agents.rename(tx, agent.id, new := f"{slug[:36]}-own-{agent.id}")
+        stored[new] = change(
+            tx,
+            new,
+            agents.by_slug(tx, new),
+            stored.pop(slug).fields | {"name": agent.title},
+            author="system",
+            note=f"Renamed from {slug}",
+        )
+        audit.record(tx, "agent_renamed", actor=None, agent=new, was=slug)
 
 
 def _live_files(rules: Rules, deleted: Mapping[str, Fields]) -> dict[str, AgentFile]:
@@ -158,8 +202,11 @@ def _news(stored: Mapping[str, Stored], files: Mapping[str, AgentFile]) -> dict[
 def _checked(files: Mapping[str, AgentFile], stored: Mapping[str, Stored], rules: Rules) -> list[Agent]:
     current, found = {slug: each.agent() for slug, each in stored.items()}, []
     for slug, file in files.items():
-        errors = list(problems(slug, current[slug], rules, current.get))
-        if (boss := current[slug].reports_to) and boss not in current:
+        # What came from chat can be put right from chat, and must not keep the service from starting.
+        filed = Definition.model_validate(file.fields)
+        in_file = set(map(str, problems(slug, filed, rules, current.get)))
+        errors = [error for error in problems(slug, current[slug], rules, current.get) if str(error) in in_file]
+        if (boss := current[slug].reports_to) and boss not in current and boss == filed.reports_to:
             fix = suggest(boss, (each.slug for each in current.values() if not (each.is_system or each.is_deleted)))
             errors.append(MisplacedError(f"there is no agent `{boss}`. {fix}", "reports_to"))
         found += [str(file.document.problem(error.path, str(error))) for error in errors[:1]]

@@ -4,13 +4,13 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 
 from chatagents.admin.screens import pick
-from chatagents.admin.words import UnknownError, Words, corrected, one_of, tidy, unknown
+from chatagents.admin.words import Words, corrected, one_of, tidy, unknown
 from chatagents.domain.agent import Agent
 from chatagents.domain.fields import as_handle
 from chatagents.domain.people import Person
-from chatagents.domain.text import nearest, one_line
+from chatagents.domain.text import folded, nearest, one_line
 from chatagents.orchestrator.access import may_manage, may_see
-from chatagents.orchestrator.order import ForbiddenError, Order, RefusalError
+from chatagents.orchestrator.order import ForbiddenError, Order, RefusalError, UnknownError
 from chatagents.store import people
 
 MOST_NAMESAKES = 10
@@ -26,14 +26,50 @@ def managed_agents(order: Order) -> list[Agent]:
     return [agent for agent in order.roster.agents.values() if may_manage(agent, order.person)]
 
 
-def agent_among(order: Order, words: Words, agents: Sequence[Agent], nameable: Sequence[Agent] | None = None) -> Agent:
-    """`nameable` are those that may be suggested, if not all."""
-    by_title = {agent.title.lower(): agent for agent in reversed(agents)}
-    by_name = by_title | {agent.slug: agent for agent in agents}
-    if (name := words.take_phrase(by_name) or words.take()) not in by_name:
+def agent_among(
+    order: Order,
+    words: Words,
+    agents: Sequence[Agent],
+    nameable: Sequence[Agent] | None = None,
+    *,
+    text_follows: bool = False,
+) -> Agent:
+    """`nameable` are those that may be suggested, if not all. Where `text_follows`, a slug ends the name."""
+    first, typed = words.peek(), words.rest
+    names = (
+        [first]
+        if text_follows and any(each.slug == first for each in agents)
+        else [name for each in agents for name in (each.title, each.slug)]
+    )
+    if not (name := folded(words.take_phrase(names) or "")):
         slugs = (agent.slug for agent in (agents if nameable is None else nameable))
-        raise unknown(order, "There is no agent called", name, slugs, "`/agents` lists the ones you can use.")
-    return by_name[name]
+        raise unknown(order, "There is no agent called", first, slugs, "`/agents` lists the ones you can use.")
+    typed = tidy(typed.removesuffix(words.rest))
+    # Anyone can give their agent any name, so a name that two share picks neither.
+    found = [each for each in agents if each.slug == typed] or [
+        each for each in agents if name in (folded(each.title), folded(each.slug))
+    ]
+    if found[1:]:
+        listed = [each for each in found if nameable is None or each in nameable][:MOST_NAMESAKES]
+        options = (option for each in listed for option in corrected(order, typed, each.slug, each.slug))
+        raise RefusalError(
+            "\n".join(
+                [
+                    f"Which “{one_line(typed, 64)}” do you mean? Use its slug.",
+                    *(f"• {identified(order, each)}" for each in listed),
+                ]
+            ),
+            *options,
+        )
+    return found[0]
+
+
+def whose(order: Order, agent: Agent) -> str:
+    return f"{name_of(order, agent.owner)}'s" if agent.audience == "personal" and agent.owner else agent.team or ""
+
+
+def identified(order: Order, agent: Agent) -> str:
+    return f"{agent.title} ({', '.join(filter(None, (agent.slug, whose(order, agent))))})"
 
 
 def agent(order: Order, words: Words, offered: Iterable[Agent] | None = None) -> Agent:
@@ -72,11 +108,11 @@ def described(person: Person) -> str:
 def person(
     order: Order, words: Words, fits: Callable[[Person], bool] = lambda each: each.admitted, field: str = ""
 ) -> Person:
-    """The person whose name the words begin with, among those that `fits`. Buttons name people as #NUMBER."""
+    """The person whose name the words begin with, among those that `fits`. A button may name one as #NUMBER."""
     known = [each for each in everyone(order) if each.admitted or order.by_admin]
     fitting = list(filter(fits, known))
     if not words:
-        pick(order, "Who?", ((each.name, f"#{each.id}") for each in fitting), "There is nobody to do that for.")
+        pick(order, "Who?", ((each.name, each.handles[0]) for each in fitting), "There is nobody to do that for.")
     if words.skip("me", "myself"):
         typed, found = "me", [order.person]
     elif re.fullmatch(r"#\d+|\w+:[\w-]+", words.peek()):
@@ -119,15 +155,15 @@ def approvers(order: Order, text: str, field: str = "") -> list[str]:
     """Handles and `team:NAME`, from people's and teams' names."""
     found = []
     for name in filter(tidy, re.split(r"[,;]| and ", text)):
-        team_name = re.sub(r"^team[: ]\s*", "", tidy(name))
-        if team_name != tidy(name) or team_name in order.rules.teams:
-            found.append(f"team:{one_of(order, 'team', team_name, order.rules.teams, field)}")
+        named = Words(re.sub(r"^\W*team[: ]", "", name, flags=re.IGNORECASE))
+        if named.rest != name.strip() or folded(name) in map(folded, order.rules.teams):
+            found.append(f"team:{team(order, named, field)}")
         else:
             found += (each.handles[0] for each in several_people(order, Words(name), field))
     return found
 
 
-def team(order: Order, words: Words) -> str:
+def team(order: Order, words: Words, field: str = "") -> str:
     if not words:
         pick(
             order,
@@ -135,8 +171,9 @@ def team(order: Order, words: Words) -> str:
             ((name, name) for name in sorted(order.rules.teams)),
             "There is no team yet. `/team new` makes one.",
         )
-    spelled = {name.replace("-", " "): name for name in order.rules.teams}
-    return spelled.get(words.take_phrase(spelled) or "") or one_of(order, "team", words.take(), order.rules.teams)
+    if words.peek() in order.rules.teams and "-" in words.peek():
+        return words.take()
+    return words.take_phrase(order.rules.teams) or one_of(order, "team", words.take(), order.rules.teams, field)
 
 
 def name_of(order: Order, handle: str) -> str:
@@ -150,9 +187,9 @@ def _by_name(words: Words, *circles: Sequence[Person]) -> tuple[str, list[Person
     """Anyone can choose any name, so whoever the command is meant for comes before a stranger who took theirs."""
     for circle in circles:
         trial = Words(words.rest)
-        typed = trial.take_phrase({each.name.lower() for each in circle}) or trial.take()
-        if found := [each for each in circle if f" {typed} " in f" {each.name.lower()} "]:
-            words.rest = trial.rest
+        name = folded(trial.take_phrase({each.name for each in circle}) or trial.take())
+        if found := [each for each in circle if name and f" {name} " in f" {folded(each.name)} "]:
+            typed, words.rest = tidy(words.rest.removesuffix(trial.rest)), trial.rest
             return typed, found
     return words.take(), []
 

@@ -67,4 +67,4 @@ def pick(order: Order, question: str, choices: Iterable[tuple[str, str]], none: 
 
 def _turning(order: Order, page: int, more: bool) -> list[Option]:
     steps = [("‹ Back", page - 1)] * (page > 0) + [("Next ›", page + 1)] * more
-    return [(label, Command(order.command.name, order.command.rest, to, IN_PLACE)) for label, to in steps]
+    return [(label, Command(order.command.name, order.command.rest, to, replaces=IN_PLACE)) for label, to in steps]

@@ -1,6 +1,7 @@
 """A command's arguments, read as they come from a phone."""
 
 import dataclasses
+import itertools
 import re
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
@@ -8,11 +9,11 @@ from typing import Any
 from msgspec.structs import replace
 
 from chatagents.domain.events import Command
-from chatagents.domain.text import QUOTES, nearest, one_line
-from chatagents.orchestrator.order import Next, Option, Order, RefusalError
+from chatagents.domain.text import QUOTES, folded, nearest, one_line
+from chatagents.orchestrator.order import Next, Option, Order, RefusalError, UnknownError
 
 _QUOTED = re.compile(r'["“”„«]([^"“”«»]*)["“”»][,:.]?|[‘\'](.*?)[’\'](?=\s|$)')
-_ENDS_A_WORD = re.compile(r",|[.:?!]*\s")
+LONGEST_PHRASE = 8
 
 
 def tidy(word: str) -> str:
@@ -44,13 +45,13 @@ class Words:
         return self.peek() in fillers and bool(self.take())
 
     def take_phrase(self, phrases: Iterable[str]) -> str | None:
-        """The longest of these that the words begin with."""
-        start = self.rest.lstrip("@")
-        folded = f"{start[:200].lower()} "
-        fitting = (each for each in phrases if folded.startswith(each) and _ENDS_A_WORD.match(folded, len(each)))
-        if phrase := max(fitting, key=len, default=None):
-            self.rest = start[len(phrase) :].lstrip(" \n,.:?!")
-        return phrase
+        """The longest of these that the words begin with, whatever its capitals, accents and punctuation."""
+        by_words, found, end = {folded(each): each for each in phrases}, "", 0
+        for word in itertools.islice(re.finditer(r"[^\s,]+,?", self.rest[:300]), LONGEST_PHRASE):
+            if len(start := folded(self.rest[: word.end()])) > len(found) and start in by_words:
+                found, end = start, word.end()
+        self.rest = self.rest[end:].strip()
+        return by_words[found] if found else None
 
     def all(self) -> list[str]:
         return [word for word in map(tidy, re.split(r"[\s,;]+", self.rest)) if word]
@@ -75,10 +76,6 @@ def dispatch(order: Order, handlers: Mapping[str, Handler], alone: Handler, othe
             if error.options or not nearest(words.peek(), known):
                 raise
     raise unknown(order, f"`/{order.command.name}` has no", words.peek(), known, f"It has: {', '.join(main)}.")
-
-
-class UnknownError(RefusalError):
-    pass
 
 
 def unknown(
@@ -109,10 +106,10 @@ def amended(order: Order, **changes: Any) -> Order:
     return dataclasses.replace(order, command=replace(order.command, **changes))
 
 
-def number(typed: str) -> float:
+def number(typed: str, field: str = "") -> float:
     """Takes $5, 1,000 and 0,5."""
     text = typed.strip(QUOTES + "$ ").rstrip(".")
     text = text.replace(",", "") if re.fullmatch(r"[1-9]\d{0,2}(,\d{3})+(\.\d+)?", text) else text.replace(",", ".")
     if not re.fullmatch(r"-?(\d{1,15}(\.\d*)?|\.\d+)", text, re.ASCII):
-        raise RefusalError(f"“{one_line(typed, 48)}” is not a number. Write it like 25 or 0.50.")
+        raise RefusalError(f"“{one_line(typed, 48)}” is not a number. Write it like 25 or 0.50.", field=field)
     return float(text)

@@ -8,10 +8,14 @@ from pydantic import BeforeValidator, Field, field_validator, model_validator
 from chatagents.domain.conditions import arguments_in
 from chatagents.domain.fields import (
     Approvers,
+    Columns,
     Handle,
     Handles,
+    Labels,
     MisplacedError,
     ModelName,
+    Narrowing,
+    RowFilter,
     Seconds,
     Section,
     Slug,
@@ -27,6 +31,7 @@ ORCHESTRATOR = "orchestrator"
 SYSTEM_MARK, DELETED_MARK = "_", "~"
 BUILDER = f"{SYSTEM_MARK}builder"
 ASK_IF = "ask if "
+MOST_ROWS = 50
 
 
 def _grant(value: object) -> str:
@@ -74,6 +79,23 @@ class Mandate(Section):
         return "; ".join(map(str, given)) if isinstance(given, list) else given
 
 
+class KnowledgeAccess(Narrowing):
+    scope: Annotated[Literal["personal", "team", "company"], BeforeValidator(word)] | None = None
+    categories: Annotated[Labels, Field(max_length=50)] = ()
+    topics: Annotated[Labels, Field(max_length=50)] = ()
+    pinned: Annotated[tuple[int, ...], BeforeValidator(listed), Field(max_length=10)] = ()
+
+
+class TableGrant(Narrowing):
+    """The ceiling on one table. With no `columns`, it is all that are registered."""
+
+    columns: Columns = ()
+    where: RowFilter = ""
+    rows: int = Field(default=MOST_ROWS, ge=1, le=MOST_ROWS)
+    insert: Columns = ()
+    update: Columns = ()
+
+
 class Definition(Section):
     briefing: str = Field(min_length=1, max_length=100_000)
     name: str = Field(default="", max_length=64)
@@ -94,6 +116,7 @@ class Definition(Section):
     tier: Tier = "high"
     model: ModelName | None = None
     fallback: ModelName | None = None
+    sub_agent_model: Tier | ModelName | None = None
     temperature: float | None = Field(default=None, ge=0, le=1)
     top_p: float | None = Field(default=None, gt=0, le=1)
     frequency_penalty: float | None = Field(default=None, ge=-2, le=2)
@@ -106,6 +129,9 @@ class Definition(Section):
     tools: dict[Slug, Grant] = Field(default_factory=dict)
     borrowed: Slugs = ()
     """Those of its tools that it has only for as long as an admin offers them to members."""
+    skills: Annotated[Slugs, Field(max_length=50)] = ()
+    knowledge: KnowledgeAccess = KnowledgeAccess()
+    tables: dict[Slug, TableGrant] = Field(default_factory=dict)
     secrets: Slugs = ()
     bounds: Bounds = Bounds()
     approvers: Approvers = ()
@@ -142,12 +168,12 @@ class Definition(Section):
     def _lone_example(cls, given: Any) -> Any:
         return [given] if isinstance(given, str) else given
 
-    @field_validator("tools", "channels", mode="before")
+    @field_validator("tools", "channels", "tables", mode="before")
     @classmethod
     def _list_or_mapping(cls, given: Any, field: Any) -> Any:
         if given is None:
             return given
-        default = "default" if field.field_name == "tools" else "mention"
+        default = {"tools": "default", "channels": "mention", "tables": {}}[field.field_name]
         if not isinstance(items := listed(given), list):
             items = [items]
         merged: dict[Any, Any] = {}
@@ -166,6 +192,10 @@ class Definition(Section):
     @property
     def audience(self) -> Visibility:
         return self.visibility or ("team" if self.team else "personal" if self.owner else "everyone")
+
+    @property
+    def knowledge_scope(self) -> str:
+        return self.knowledge.scope or ("team" if self.audience == "personal" else "company")
 
     def fields(self) -> dict[str, Any]:
         """What differs from the defaults, in one spelling that reads back as the same definition."""

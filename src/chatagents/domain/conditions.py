@@ -1,26 +1,53 @@
-"""Conditions on a call's arguments, such as `amount > 100 or currency != "EUR"`. They are read, never executed."""
+"""Conditions such as `amount > 100 or currency != "EUR"`, on a call's arguments or on rows. Read, never executed."""
 
 import ast
 import functools
 import math
 import operator
 import re
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, NamedTuple
 
 from chatagents.domain.text import straight_quotes
 
-LONGEST = 300
-_FIX = 'Compare arguments with values, like amount > 100 or currency != "EUR".'
-_ORDER: dict[type[ast.cmpop], Callable[[Any, Any], bool]] = {
-    ast.Gt: operator.gt,
-    ast.GtE: operator.ge,
-    ast.Lt: operator.lt,
-    ast.LtE: operator.le,
+LONGEST = 500
+ORDER: dict[str, Callable[[Any, Any], Any]] = {">": operator.gt, ">=": operator.ge, "<": operator.lt, "<=": operator.le}
+
+_SIGNS = {
+    ast.Gt: ">",
+    ast.GtE: ">=",
+    ast.Lt: "<",
+    ast.LtE: "<=",
+    ast.Eq: "==",
+    ast.In: "==",
+    ast.NotEq: "!=",
+    ast.NotIn: "!=",
 }
 _WORDS = {"true": True, "false": False}
-_SIGNS = {"≥": ">=", "≤": "<=", "≠": "!=", "=": "==", "$": "", "AND": "and", "OR": "or", "NOT": "not", "IN": "in"}
-_SIGN = re.compile(r"""("[^"]*"|'[^']*')|[≥≤≠$]|(?<![<>=!])=(?!=)|\b(?:AND|OR|NOT|IN)\b""")
+_SPELLINGS = {"≥": ">=", "≤": "<=", "≠": "!=", "=": "==", "$": "", "AND": "and", "OR": "or", "NOT": "not", "IN": "in"}
+_SPELLING = re.compile(r"""("[^"]*"|'[^']*')|[≥≤≠$]|(?<![<>=!])=(?!=)|\b(?:AND|OR|NOT|IN)\b""")
+
+
+class OfPerson(NamedTuple):
+    """Stands for a fact about the person who asks."""
+
+    fact: str
+
+
+class Comparison(NamedTuple):
+    path: tuple[str, ...]
+    sign: str
+    values: tuple[Any, ...]
+    """`==` holds for any of them, and `!=` for none."""
+
+
+class Joined(NamedTuple):
+    word: str
+    """`and`, `or`, or `not` with one part."""
+    parts: tuple["Condition", ...]
+
+
+Condition = Comparison | Joined
 
 
 class _UndecidedError(Exception):
@@ -28,77 +55,91 @@ class _UndecidedError(Exception):
 
 
 @functools.lru_cache(maxsize=1000)
-def _tree(text: str) -> ast.expr:
-    plain = _SIGN.sub(lambda found: found[1] or _SIGNS[found[0]], straight_quotes(text))
-    return ast.parse(plain.strip(), mode="eval").body
-
-
-def arguments_in(text: str) -> set[str]:
-    """The arguments that a condition reads. Raises ValueError if it is not a condition."""
+def parsed(text: str, *, on_rows: bool = False) -> Condition:
+    """Raises ValueError if it is not a condition. One on rows may refer to the person, and order text such as dates."""
     try:
         if len(text) > LONGEST:
             raise ValueError
-        return _read_by(_tree(text))
-    except (SyntaxError, ValueError, RecursionError):
-        raise ValueError(f"`{text[:LONGEST]}` is not a condition. {_FIX}") from None
+        plain = _SPELLING.sub(lambda found: found[1] or _SPELLINGS[found[0]], straight_quotes(text))
+        return _condition(ast.parse(plain.strip(), mode="eval").body, on_rows)
+    except (SyntaxError, ValueError, TypeError, RecursionError):
+        fix = 'Compare arguments with values, like amount > 100 or currency != "EUR".'
+        fix = 'Compare columns with values, like region == "EU" and rep == person.email.' if on_rows else fix
+        raise ValueError(f"`{text[:LONGEST]}` is not a condition. {fix}") from None
+
+
+def comparisons(condition: Condition) -> Iterator[Comparison]:
+    if isinstance(condition, Comparison):
+        yield condition
+    else:
+        for part in condition.parts:
+            yield from comparisons(part)
+
+
+def arguments_in(text: str) -> set[str]:
+    return {each.path[0] for each in comparisons(parsed(text))}
 
 
 def may_hold(text: str, arguments: Mapping[str, Any]) -> bool:
     """True unless it plainly does not hold: a missing or odd value, or another letter case, must not slip past."""
     try:
-        return any(_holds(_tree(text), arguments, tidy) for tidy in (str, lambda word: word.strip().casefold()))
+        return any(_holds(parsed(text), arguments, tidy) for tidy in (str, lambda word: word.strip().casefold()))
     except _UndecidedError:
         return True
 
 
-def _read_by(node: ast.expr) -> set[str]:
+def _condition(node: ast.expr, on_rows: bool) -> Condition:
     match node:
-        case ast.BoolOp(values=parts):
-            return set().union(*map(_read_by, parts))
+        case ast.BoolOp(op=word, values=parts):
+            return Joined(
+                "and" if isinstance(word, ast.And) else "or", tuple(_condition(each, on_rows) for each in parts)
+            )
         case ast.UnaryOp(op=ast.Not(), operand=inner):
-            return _read_by(inner)
-        case ast.Compare(left=left, ops=[sign], comparators=[right]):
-            value, is_list = _literal(right), isinstance(right, ast.List | ast.Tuple)
-            fits = isinstance(sign, ast.In | ast.NotIn) if is_list else isinstance(sign, ast.Eq | ast.NotEq)
-            if fits or (type(sign) in _ORDER and type(value) in (int, float)):
-                return {_path(left)[0]}
+            return Joined("not", (_condition(inner, on_rows),))
+        case ast.Compare(left=left, ops=[sign], comparators=[right]) if type(sign) in _SIGNS:
+            listed = right.elts if isinstance(right, ast.List | ast.Tuple) else None
+            found = Comparison(
+                _path(left), _SIGNS[type(sign)], tuple(_value(each, on_rows) for each in listed or [right])
+            )
+            is_in = isinstance(sign, ast.In | ast.NotIn)
+            fits = is_in if listed else not is_in or isinstance(found.values[0], OfPerson)
+            orders = found.sign not in ORDER or type(found.values[0]) in (int, float, *[str] * on_rows)
+            if fits and orders and not (on_rows and found.path[1:]):
+                return found
     raise ValueError
 
 
-def _path(node: ast.expr) -> list[str]:
+def _path(node: ast.expr) -> tuple[str, ...]:
     if isinstance(node, ast.Attribute):
-        return [*_path(node.value), node.attr]
+        return (*_path(node.value), node.attr)
     if isinstance(node, ast.Name):
-        return [node.id]
+        return (node.id,)
     raise ValueError
 
 
-def _literal(node: ast.expr) -> Any:
-    if isinstance(node, ast.List | ast.Tuple):
-        return [_literal(item) for item in node.elts]
+def _value(node: ast.expr, on_rows: bool) -> Any:
     if isinstance(node, ast.Name) and node.id in _WORDS:
         return _WORDS[node.id]
-    if not isinstance(value := ast.literal_eval(node), str | int | float):
+    if on_rows and isinstance(node, ast.Attribute) and _path(node.value) == ("person",):
+        return OfPerson(node.attr.lower())
+    # In quotes it would be mere text, and `rep != "person.email"` would hold for every row.
+    if not isinstance(value := ast.literal_eval(node), str | int | float) or re.match(r"[{ ]*person\.", str(value)):
         raise ValueError
     return value
 
 
-def _holds(node: ast.expr, arguments: Mapping[str, Any], tidy: Callable[[str], str]) -> bool:
-    if isinstance(node, ast.BoolOp):
-        return (all if isinstance(node.op, ast.And) else any)(_holds(part, arguments, tidy) for part in node.values)
-    if isinstance(node, ast.UnaryOp):
-        return not _holds(node.operand, arguments, tidy)
-    assert isinstance(node, ast.Compare)
+def _holds(condition: Condition, arguments: Mapping[str, Any], tidy: Callable[[str], str]) -> bool:
+    if isinstance(condition, Joined):
+        results = (_holds(part, arguments, tidy) for part in condition.parts)
+        return all(results) if condition.word == "and" else any(results) == (condition.word == "or")
     given: Any = arguments
-    for key in _path(node.left):
+    for key in condition.path:
         if not isinstance(given, Mapping) or key not in given:
             raise _UndecidedError
         given = given[key]
-    sign, wanted = node.ops[0], _literal(node.comparators[0])
-    if type(sign) in _ORDER:
-        return _ORDER[type(sign)](_number(given), wanted)
-    equal = any(_equal(given, each, tidy) for each in (wanted if isinstance(wanted, list) else [wanted]))
-    return equal == isinstance(sign, ast.Eq | ast.In)
+    if condition.sign in ORDER:
+        return bool(ORDER[condition.sign](_number(given), condition.values[0]))
+    return any(_equal(given, each, tidy) for each in condition.values) == (condition.sign == "==")
 
 
 def _equal(given: Any, wanted: Any, tidy: Callable[[str], str]) -> bool:

@@ -36,6 +36,8 @@ class Command(Struct, frozen=True, omit_defaults=True):
     name: str
     rest: str = ""
     page: int = 0
+    chat: str = ""
+    """The shared chat in which it, or the command whose button gave it, was typed."""
     replaces: int = 0
     """The outbox item that the reply is drawn over."""
     answers: dict[str, str] = {}

@@ -4,8 +4,17 @@ import re
 from collections.abc import Callable
 from typing import Annotated, Any, Literal, get_args
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, PlainSerializer, TypeAdapter, model_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    PlainSerializer,
+    TypeAdapter,
+    field_validator,
+    model_validator,
+)
 
+from chatagents.domain.conditions import OfPerson, comparisons, parsed
 from chatagents.domain.text import QUOTES, suggest
 
 
@@ -46,6 +55,21 @@ class Section(BaseModel):
         return False
 
 
+class Narrowing(Section):
+    """Its keys narrow what is open, so one that is left empty is a mistake, and not the default."""
+
+    @classmethod
+    def keeps_empty(cls, name: str) -> bool:
+        return True
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _not_empty(cls, given: Any) -> Any:
+        if given is None or given == []:
+            raise ValueError("this is empty. Fill it in, or remove the line.")
+        return given
+
+
 def word(value: object) -> str:
     return str(value).strip().strip(QUOTES).strip().lower()
 
@@ -84,6 +108,14 @@ def _seconds(value: object) -> object:
     return seconds
 
 
+def _row_filter(value: object) -> str:
+    text = " and ".join(f"({each})" for each in value) if isinstance(value, list) else str(value).strip()
+    for comparison in comparisons(parsed(text, on_rows=True)):
+        if OfPerson("name") in comparison.values:
+            raise ValueError("anyone can choose any name. Use person.id, person.teams, or a fact that an admin sets.")
+    return text
+
+
 def _with_unit(seconds: float) -> str:
     unit, size = next((each for each in (("d", 86400), ("h", 3600), ("m", 60)) if not seconds % each[1]), ("s", 1))
     return f"{seconds / size:.10g}{unit}"
@@ -108,6 +140,9 @@ ModelName = Annotated[
 Seconds = Annotated[float, BeforeValidator(_seconds), PlainSerializer(_with_unit)]
 Slugs = Annotated[tuple[Slug, ...], BeforeValidator(listed)]
 Approvers = Annotated[tuple[Approver, ...], BeforeValidator(listed)]
+Columns = Annotated[tuple[str, ...], BeforeValidator(listed)]
+Labels = Annotated[tuple[Annotated[str, BeforeValidator(word)], ...], BeforeValidator(listed)]
+RowFilter = Annotated[str, BeforeValidator(_row_filter)]
 as_handle = TypeAdapter(Handle).validate_python
 as_seconds = TypeAdapter(Seconds).validate_python
 _TierName = Literal["frontier", "high", "balanced", "cheap"]

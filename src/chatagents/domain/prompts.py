@@ -24,6 +24,8 @@ class Approval(_Request, frozen=True):
     tool: str
     arguments: dict[str, Any]
     irreversible: bool = False
+    warning: str = ""
+    group: str = ""
 
 
 class Question(_Request, frozen=True):

@@ -10,6 +10,8 @@ SHORTEST_MASKED = 8
 MASK = "[secret]"
 REFERENCE = re.compile(r"\$\{secret:([\w-]+)\}", re.IGNORECASE)
 """Stands for a value in the vault."""
+PERSONAL_REFERENCE = re.compile(r"\$\{personal:([\w-]+)\}", re.IGNORECASE)
+"""Stands for a value that each person has put there for themselves."""
 
 # Keys whose makers gave them a shape: OpenAI and its imitators, Stripe, Slack, GitHub, Google and Telegram.
 _KEY = re.compile(
@@ -20,8 +22,8 @@ _KEY = re.compile(
 
 class Secrets:
     def __init__(self, values: Iterable[str] = ()) -> None:
-        self._spellings: set[str] = set()
-        self._pattern = re.compile("(?!)")
+        self._longest_first: list[str] = []
+        self._personal: dict[str, Secrets] = {}
         self.add(values)
 
     def add(self, values: Iterable[str]) -> None:
@@ -32,13 +34,34 @@ class Secrets:
             if len(value) >= SHORTEST_MASKED
             for spelling in (value, quote(value, safe=""), json.dumps(value)[1:-1], value.replace("/", "\\/"))
         }
-        if not spellings <= self._spellings:
-            self._spellings |= spellings
-            self._pattern = re.compile("|".join(map(re.escape, sorted(self._spellings, key=len, reverse=True))))
+        self._longest_first = sorted(spellings.union(self._longest_first), key=len, reverse=True)
 
-    def mask(self, text: str) -> str:
-        return self._pattern.sub(MASK, text)
+    def add_personal(self, handle: str, value: str) -> None:
+        """Masked only in that person's own texts, or a member could blank out any words they liked for everyone."""
+        self._personal.setdefault(handle, Secrets()).add([value])
 
-    def mask_typed(self, text: str) -> str:
+    def mask(self, text: str, *handles: str) -> str:
+        for personal in filter(None, map(self._personal.get, handles)):
+            text = personal.mask(text)
+        for spelling in self._longest_first:
+            text = text.replace(spelling, MASK)
+        return text
+
+    def mask_typed(self, text: str, *handles: str) -> str:
         """For what people type, where a key may be one that the service has never been given."""
-        return _KEY.sub(MASK, self.mask(text))
+        return _KEY.sub(MASK, self.mask(text, *handles))
+
+
+def credentials_in(url: str) -> list[str]:
+    in_query = re.findall(r"[?&][\w-]*(?:key|token|secret|password|sig)=([^&]+)", url, re.IGNORECASE)
+    passwords = re.findall(r"://[^/:@]*:([^/]*)@", url)
+    return [each for each in (*passwords, *in_query) if each and not is_reference(each)]
+
+
+def is_reference(text: str) -> bool:
+    return bool(REFERENCE.search(text) or PERSONAL_REFERENCE.search(text))
+
+
+def shown_address(url: str) -> str:
+    """Without the parts that can hold a credential."""
+    return re.sub(r"(?<=://)[^/]*@", "", url.partition("?")[0])

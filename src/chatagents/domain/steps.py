@@ -16,6 +16,9 @@ FROM_CHAT = ("message", "command")
 """The triggers that are someone writing in the chat."""
 
 
+BY_A_PERSON = (*FROM_CHAT, "manual")
+
+
 class Assignment(Struct, frozen=True, omit_defaults=True):
     """Why a run exists and on what terms."""
 
@@ -76,6 +79,8 @@ class Input(_Step, frozen=True):
     """The request."""
 
     message: str = ""
+    typed: bool = False
+    """These are a person's own words, and not a model's that were passed on."""
 
 
 class Context(_Step, frozen=True):
@@ -96,6 +101,9 @@ class Briefed(_Step, frozen=True):
     instructions: str
     tools: tuple[str, ...]
     history: tuple[int, ...]
+    skills: tuple[str, ...] = ()
+    private: bool = False
+    """`text`, the summary and what else it was reminded of, holds private data."""
 
 
 class Summary(_Step, frozen=True):
@@ -143,6 +151,7 @@ class Decision(_Step, frozen=True):
     verdict: Literal["approved", "rejected", "answered", "expired"]
     person: int | None = None
     name: str = ""
+    typed: bool = False
 
 
 class Delegated(_Step, frozen=True):
@@ -153,6 +162,7 @@ class Delegated(_Step, frozen=True):
 class Result(_Step, frozen=True):
     call: str
     ok: bool = True
+    private: bool = False
 
 
 CallStep = Intent | Doubt | Decision | Delegated | Result

@@ -1,8 +1,10 @@
 """Small operations on text that several packages share."""
 
 import difflib
+import itertools
 import json
 import re
+import unicodedata
 from collections.abc import Iterable, Iterator
 
 QUOTES = "\"'“”‘’„«»"
@@ -14,6 +16,11 @@ _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 def storable(text: str) -> str:
     """JSON can carry NUL and half a surrogate pair; databases and UTF-8 cannot."""
     return _UNSTORABLE.sub("\ufffd", text)
+
+
+def not_the_service(text: str) -> str:
+    """Nobody can pass their text off as the service's."""
+    return re.sub(re.escape(SERVICE_NOTE), "(service note)", text, flags=re.IGNORECASE)
 
 
 def straight_quotes(text: str) -> str:
@@ -49,7 +56,15 @@ def shorten(text: str, limit: int) -> str:
 
 
 def nearest(word: str, known: Iterable[str]) -> str | None:
-    return next(iter(difflib.get_close_matches(word.lower(), list(known), n=1)), None)
+    names = list(known)
+    begun = (name for name in names if len(word) > 2 and name.startswith(word.lower()))
+    return next(itertools.chain(difflib.get_close_matches(word.lower(), names, n=1, cutoff=0.7), begun), None)
+
+
+def folded(text: str) -> str:
+    """Its words alone, without capitals or accents."""
+    bare = "".join(char for char in unicodedata.normalize("NFKD", text.casefold()) if not unicodedata.combining(char))
+    return " ".join(re.findall(r"[^\W_]+", bare))
 
 
 def suggest(word: str, known: Iterable[str]) -> str:

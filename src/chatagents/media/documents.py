@@ -1,39 +1,46 @@
 """The text of a document, and a picture made fit to send. Each library is loaded when first needed."""
 
+import contextlib
 import csv
 import io
 import json
+import re
 from collections.abc import Iterator
+from urllib.parse import urljoin
 
 from chatagents.domain.files import UnreadableError, extension
+from chatagents.media.protocol import Page
 
-LONGEST_TEXT = 200_000
+LONGEST_TEXT, LONGEST_PAGE = 200_000, 2_000_000
 MOST_PIXELS = 110_000_000
 LONGEST_SIDE = 1568
 NARROWEST = 600
 TALLEST = 7900
 _KINDS = "I can read PDF, Word (.docx), Excel, CSV, Markdown and text files"
 _NOT_UNICODE = "it is not saved as UTF-8, so I could get its letters wrong. Save it as “CSV UTF-8” or UTF-8 text"
+_CLUTTER = "title, script, style, noscript, template, svg, iframe, nav, footer, [hidden], [aria-hidden=true]"
 _OFFICE_LOCKED = b"\xd0\xcf\x11\xe0"
 
 
-def text_of(name: str, data: bytes) -> str:
-    kind = extension(name)
+def text_of(name: str, data: bytes, page: Page | None = None) -> str:
+    kind, longest = extension(name), LONGEST_PAGE if page else LONGEST_TEXT
     if kind in ("docx", "xlsx", "xlsm") and data.startswith(_OFFICE_LOCKED):
         raise UnreadableError("it has a password, or is in an old format. Save it again without one")
     if kind == "pdf" or data.startswith(b"%PDF-"):
         pieces = _pdf(data)
     elif kind == "docx":
-        pieces = _word(data)
+        pieces = _readable("".join(_word(data)).encode(), Page(charset="utf-8")) if page else _word(data)
+    elif page and kind in ("html", "htm"):
+        pieces = _readable(data, page)
     elif kind in ("xlsx", "xlsm", "xlsb", "xls", "ods"):
         pieces = _workbook(data)
     else:
-        pieces = _plain(data)
+        pieces = _plain(data, page.charset if page else None)
     kept, length = [], 0
     for piece in pieces:
         kept.append(piece.replace("\r\n", "\n").replace("\r", "\n"))
-        if (length := length + len(kept[-1])) > LONGEST_TEXT:
-            raise UnreadableError(f"it has more than {LONGEST_TEXT:,} characters. Send just the part that matters")
+        if (length := length + len(kept[-1])) > longest:
+            raise UnreadableError(f"it has more than {longest:,} characters. Send just the part that matters")
     if not (text := "".join(kept).strip()):
         raise UnreadableError("it has no text. If it is a scan, send its pages as photos")
     return text
@@ -66,6 +73,25 @@ def _word(data: bytes) -> Iterator[str]:
     yield html.replace("</p><p>", "</p>\n<p>").replace("</tr>", "</tr>\n")
 
 
+def _readable(html: bytes, page: Page) -> Iterator[str]:
+    """A web page's title and main text, as Markdown."""
+    from bs4 import BeautifulSoup
+    from markdownify import MarkdownConverter
+
+    soup = BeautifulSoup(html, "html.parser", from_encoding=page.charset)
+    title = " ".join(soup.title.get_text().split()) if soup.title else ""
+    for clutter in soup.select(_CLUTTER):
+        clutter.decompose()
+    for link in soup.select("a[href]"):
+        with contextlib.suppress(ValueError):
+            link["href"] = urljoin(page.address, str(link["href"]))
+    converter = MarkdownConverter(
+        heading_style="ATX", strip=["img"], escape_underscores=False, escape_asterisks=False, table_infer_header=True
+    )
+    text = converter.convert_soup(soup.select_one("main, [role=main]") or soup)
+    yield re.sub(r"\n{3,}", "\n\n", f"# {title}\n\n{text}" if title else text)
+
+
 def _workbook(data: bytes) -> Iterator[str]:
     from python_calamine import CalamineWorkbook, SheetVisibleEnum
 
@@ -84,10 +110,10 @@ def _workbook(data: bytes) -> Iterator[str]:
                 heading = ""
 
 
-def _plain(data: bytes) -> Iterator[str]:
-    """Unicode only. Older encodings cannot be told apart: the same bytes are "Sète" in one and "Sčte" in the next."""
+def _plain(data: bytes, charset: str | None) -> Iterator[str]:
+    """Unicode, unless a server says. Older encodings cannot be told apart: "Sète" in one is "Sčte" in the next."""
     try:
-        text = data.decode(json.detect_encoding(data))
+        text = data.decode(charset or json.detect_encoding(data))
     except UnicodeDecodeError:
         raise UnreadableError(_KINDS if b"\0" in data else _NOT_UNICODE) from None
     if "\0\0" in text:

@@ -17,6 +17,14 @@ class Job(Struct, frozen=True):
     """Empty to get the speech itself back, as WAV."""
     device: str = "auto"
     language: str | None = None
+    page: "Page | None" = None
+
+
+class Page(Struct, frozen=True):
+    """For a document that is read for its words: markup is dropped, and it may be long."""
+
+    address: str = ""
+    charset: str | None = None
 
 
 class Report(Struct, frozen=True):

@@ -8,7 +8,7 @@ import aiohttp
 from chatagents.domain.files import LARGEST_FILE, Attachment, too_large
 from chatagents.domain.text import one_line, storable
 from chatagents.media.pool import Pool, Progress
-from chatagents.media.protocol import Job, ModelUnavailableError, too_long
+from chatagents.media.protocol import Job, ModelUnavailableError, Page, too_long
 from chatagents.settings.schema import Settings
 
 FILE_PATIENCE = 60
@@ -39,6 +39,10 @@ class Reader:
             patience = FILE_PATIENCE + (3 * voice.max_length if is_speech else 0)
             result = await self._pools[is_speech].do(job, data, patience, progress)
             return await self._ask_endpoint(result) if is_speech and self._endpoint and result else result
+
+    async def words_of(self, name: str, data: bytes, page: Page) -> str:
+        job = Job("document", name, len(data), page=page)
+        return (await self._pools[False].do(job, data, FILE_PATIENCE, lambda megabytes: asyncio.sleep(0))).decode()
 
     async def close(self) -> None:
         for pool in self._pools.values():

@@ -21,7 +21,7 @@ def _read(job: Job, data: bytes) -> bytes:
     try:
         if job.kind == "image":
             return documents.jpeg_of(data)
-        return documents.text_of(job.name, data).encode(errors="replace")
+        return documents.text_of(job.name, data, job.page).encode(errors="replace")
     except UnreadableError:
         raise
     except Exception:  # Each library has errors of its own, and they all mean this.

@@ -36,7 +36,7 @@ def for_request(request: AgentRequest, agents: Sequence[str], asker: Person, lif
             where = ("Where", place)
             return Card(summary, f"{agents[0]} needs a person", (*facts, where), "", footer, (Button("Release", ""),))
         case Approval(tool=tool, arguments=arguments):
-            warning = "This cannot be undone." if request.irreversible else ""
+            warning = " ".join(filter(None, ("This cannot be undone." * request.irreversible, request.warning)))
             title = f"{agents[0]} wants to run {tool}"
             return Card(warning, title, tuple(facts), exact(arguments), footer, _YES_NO)
         case Verdict(summary):

@@ -10,12 +10,15 @@ from chatagents.domain.address import Spot
 from chatagents.domain.events import Command, Commanded, Message, command_in
 from chatagents.domain.forms import Field, accepted
 from chatagents.domain.prompts import Asking, Menu, Prompt, Proposal
+from chatagents.domain.secrets import credentials_in
 from chatagents.domain.text import suggest
 from chatagents.orchestrator.core import Core, Visit
 from chatagents.orchestrator.decisions import ALREADY_CLOSED, DECIDED
 from chatagents.orchestrator.order import (
+    ATTACHED,
     IN_PLACE,
     NOTE,
+    SEALED,
     ChatCommand,
     Commands,
     Errand,
@@ -24,10 +27,11 @@ from chatagents.orchestrator.order import (
     Order,
     RefusalError,
     SuspendedError,
+    UnknownError,
 )
 from chatagents.orchestrator.voice import SEE_DIRECT_CHAT
 from chatagents.store import entries, files, inbox, outbox, prompts
-from chatagents.store.transaction import Tx
+from chatagents.store.transaction import Tx, to_json
 
 
 def takes_typing(prompt: Prompt, spot: Spot) -> bool:
@@ -49,7 +53,7 @@ class Commander:
 
     def give(self, visit: Visit, command: Command, message: Message | None = None) -> Next:
         if message and message.sealed and command_in(message.text):
-            command = replace(command, answers={"sealed": message.sealed})
+            command = replace(command, answers={SEALED: message.sealed})
         order = self._order(visit, command, message)
         if not self.known(command):
             found = self._guarded(order, lambda: self.give(visit, self.commands.fallback(order), message))
@@ -113,14 +117,18 @@ class Commander:
     def answer(self, visit: Visit, prompt: Prompt, message: Message) -> Next:
         """Take a typed message as the answer to the form's next question."""
         assert isinstance(prompt.request, Asking)
-        field = prompt.request.form.fields[0]
+        field, attached = prompt.request.form.fields[0], message.enclosed.files if message.enclosed else ()
         try:
-            value = self._typed_answer(visit, field, message)
+            answers = (
+                {ATTACHED: to_json(attached)}
+                if attached and field.kind == "file"
+                else {field.name: self._typed_answer(visit, field, message)}
+            )
         except ValueError as error:
             visit.tell(f"{error} `/stop` closes the form.")
             return None
         # Given at once, so that the next question is open before the person's next message is looked at.
-        command = self._with_answers(visit, prompt, {field.name: value})
+        command = self._with_answers(visit, prompt, answers)
         return self.give(visit, command) if command else None
 
     async def finish(self, errand: Errand) -> None:
@@ -145,6 +153,7 @@ class Commander:
 
     def _order(self, visit: Visit, command: Command, message: Message | None = None) -> Order:
         known, spot = self.known(command), visit.spot
+        command = command if spot.address.direct else replace(command, chat=spot.address.handle)
         if known and known.private and not spot.discreet and (visit.person.admitted or known.takes_code):
             spot = spot.in_private()
         inherited = {field.name: getattr(visit, field.name) for field in dataclasses.fields(Visit)}
@@ -160,6 +169,8 @@ class Commander:
             raise RefusalError("That is for members. Here you can just write your question.")
         if known.audience == "admins":
             order.require_admin(f"use `/{known.name}`")
+        if SEALED in order.command.answers and not known.takes_secret:
+            raise RefusalError("That may hold a secret, so I kept none of it. Send it without, and I'll ask for that.")
         if known.private or known.audience == "admins" or known.takes_code:
             entries.take_turn(order.tx)  # So that two changes never each miss the other.
         return known.run(order)
@@ -177,10 +188,17 @@ class Commander:
         order = dataclasses.replace(order, command=command)
         if isinstance(refusal, ForbiddenError):
             order.record("command_refused", command=command.name, why=str(refusal))
-        order.say(str(refusal), *refusal.options)
+        known = self.known(command)
+        usage = (
+            known.usage
+            if known and isinstance(refusal, UnknownError) and len(command.rest.split()) > 1 and not refusal.options
+            else ""
+        )
+        order.say(f"{refusal}\n{usage}".strip(), *refusal.options)
         if refusal.field not in command.answers:
             return None
-        others = {name: value for name, value in command.answers.items() if name != refusal.field}
+        dropped = (refusal.field, ATTACHED) if refusal.field == "file" else (refusal.field,)
+        others = {name: value for name, value in command.answers.items() if name not in dropped}
         again = dataclasses.replace(order, command=replace(command, answers=others))
         return self._guarded(again, lambda: self._run(again))
 
@@ -209,20 +227,23 @@ class Commander:
         if not isinstance(asking := prompt.request, Asking):
             return None
         asked = asking.form.fields if asking.whole else asking.form.fields[:1]
-        given = {field.name: answers.get(field.name, "") for field in asked}
-        shown = "Received." if asking.whole or asked[0].kind == "secret" else given[asked[0].name] or "Skipped."
+        given = dict.fromkeys((field.name for field in asked), "") | dict(answers)
+        shown = (
+            "Received." if asking.whole or asked[0].kind in ("secret", "file") else given[asked[0].name] or "Skipped."
+        )
         if not self.core.desk.close(visit.tx, prompt, "answered", visit.person, f"✓ {shown}"):
             return None
         return replace(asking.command, answers=asking.command.answers | given)
 
     def _typed_answer(self, visit: Visit, field: Field, message: Message) -> str:
-        vault, secrets = self.core.vault, self.core.secrets
-        text = (vault.open(message.sealed) or "") if message.sealed else message.text
-        if message.sealed and (field.kind == "secret" or secrets.mask_typed(text) != text):
+        vault, secrets, text = self.core.vault, self.core.secrets, message.text
+        if not message.leaks and (
+            field.kind == "secret" or secrets.mask_typed(text) != text or (field.kind == "url" and credentials_in(text))
+        ):
             self.core.voice.take_down(visit.tx, message.spot)
         if field.kind == "secret":
-            if not message.sealed or message.enclosed:
-                raise ValueError("Send the secret as a typed message.")
+            if message.enclosed or message.leaks:
+                raise ValueError("Send the secret again, as a typed message.")
             return vault.seal(accepted(field.kind, text))
         for file in message.enclosed.files[:1] if message.enclosed and field.kind == "text" else ():
             text = text if file.is_image else files.body(visit.tx, file).decode()

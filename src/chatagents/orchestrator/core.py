@@ -21,6 +21,7 @@ from chatagents.orchestrator.requests import TRANSCRIPT, own_words
 from chatagents.orchestrator.roster import Roster
 from chatagents.orchestrator.routing import Choice
 from chatagents.orchestrator.voice import SEE_DIRECT_CHAT, Voice
+from chatagents.resources.resources import Resources
 from chatagents.runtime.loop import Runtime
 from chatagents.runtime.run import Journal, Run
 from chatagents.settings.schema import Limits
@@ -43,6 +44,7 @@ class Core:
     desk: Desk
     decisions: Decisions
     runtime: Runtime
+    resources: Resources
     database: Database
     vault: Vault
     secrets: Secrets

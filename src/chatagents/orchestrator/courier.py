@@ -21,8 +21,8 @@ from chatagents.domain.adapter import (
 )
 from chatagents.domain.content import Answer, Card, File, Outgoing
 from chatagents.domain.events import Moved
+from chatagents.domain.tasks import Tasks
 from chatagents.orchestrator.bots import Bots, is_at
-from chatagents.orchestrator.tasks import Tasks
 from chatagents.store import outbox
 from chatagents.store.database import Database
 from chatagents.store.outbox import Item, State

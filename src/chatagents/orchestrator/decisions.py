@@ -80,7 +80,7 @@ class Decisions:
     def answer(self, tx: Tx, question: Prompt, person: Person, message: Message) -> None:
         files = message.enclosed.files if message.enclosed else ()
         text = message.text or ", ".join(file.name for file in files)
-        if self._settle(tx, question, "answered", person, text) and files:
+        if self._settle(tx, question, "answered", person, text, typed=True) and files:
             runs.append_to_paused(tx, question.run, Enclosure(files))
 
     def withdraw(self, tx: Tx, prompt: Prompt, person: Person | None, why: str = "") -> None:
@@ -109,7 +109,9 @@ class Decisions:
             self._queue(tx, replace(event, key=DECIDED + prompt.id))
         return True
 
-    def _settle(self, tx: Tx, prompt: Prompt, how: Settlement, person: Person | None = None, text: str = "") -> bool:
+    def _settle(
+        self, tx: Tx, prompt: Prompt, how: Settlement, person: Person | None = None, text: str = "", typed: bool = False
+    ) -> bool:
         name = person.name if person else ""
         outcome = {
             "approved": f"✓ {'Released' if isinstance(prompt.request, Escalation) else 'Approved'} by {name}.",
@@ -124,7 +126,7 @@ class Decisions:
             case Approval(call=call) | Question(call=call) as request:
                 text = to_json(request.arguments) if isinstance(request, Approval) else text
                 runs.append_to_paused(
-                    tx, prompt.run, Decision(call, how, person.id if person else None, name, text=text)
+                    tx, prompt.run, Decision(call, how, person.id if person else None, name, typed, text=text)
                 )
                 self._queue(tx, Resume(key, prompt.spot, prompt.root))
             case Verdict(summary):

@@ -182,8 +182,11 @@ class Desk:
         if isinstance(request, Escalation):
             named = agent.escalate_to or agent.approvers or ((agent.owner,) if agent.owner else ())
             return prompt.reassigned_to or named or self._roster.admin_handles(tx)
-        offer = self._roster.rules.offers.get(request.tool) if isinstance(request, Approval) else None
-        named = prompt.reassigned_to or (offer.approvers if offer else ()) or agent.approvers
+        offers = map(
+            self._roster.rules.offers.get, (request.tool, request.group) if isinstance(request, Approval) else ()
+        )
+        by_offer = next((offer.approvers for offer in offers if offer and offer.approvers), ())
+        named = prompt.reassigned_to or by_offer or agent.approvers
         return named or (self._roster.admin_handles(tx) if prompt.from_guest else None)
 
     def _named(self, tx: Tx, prompt: Prompt) -> list[Person] | None:

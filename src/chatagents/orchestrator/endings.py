@@ -25,12 +25,11 @@ from chatagents.orchestrator import routing
 from chatagents.orchestrator.cards import who
 from chatagents.orchestrator.core import Visit
 from chatagents.runtime.run import Run
-from chatagents.store import inbox, outbox, routes, runs
+from chatagents.store import entries, inbox, outbox, routes, runs
 
 
 def conclude(visit: Visit, run: Run, outcome: Outcome, preview: str) -> Run | None:
     """Return the run that takes the request over, if there is one."""
-    visit.journal.save(visit.tx)
     if run.status not in ("waiting", "paused", "failed"):
         runs.end_tree(visit.tx, run.id, "stopped")  # A sub-agent that its caller could no longer resume.
     answered = isinstance(outcome, Answered) and not run.assignment.muted
@@ -81,6 +80,8 @@ def _follow(visit: Visit, run: Run, outcome: Outcome, preview: str) -> Run | Non
             visit.offer(sentence, (retry_label, Resume("", visit.spot, run.id)))
         case Halted(sentence):
             visit.tell(f"I couldn't go on with your request. {sentence}")
+        case Paused() if entries.take_turn(visit.tx) and not entries.get(visit.tx, "pause", ""):  # Resumed just now.
+            visit.core.queue(visit.tx, Resume(f"resume:{visit.entry.id}:{run.id}", visit.spot, run.id))
         case Paused() if terms.addressed:
             visit.tell("An admin has paused all agents. I've kept your request, and will go on when they resume.")
         case Waiting() | Paused() | Concluded():

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from chatagents.domain.clock import wait_for_event
 from chatagents.domain.events import Event, Filled, Message, Tap, command_in
 from chatagents.domain.files import MOST_FILES
-from chatagents.orchestrator.tasks import Tasks
+from chatagents.domain.tasks import Tasks
 from chatagents.store import inbox, runs
 from chatagents.store.database import Database
 from chatagents.store.inbox import Entry

@@ -34,6 +34,7 @@ from chatagents.orchestrator.sealing import sealed
 from chatagents.orchestrator.stopping import end, interrupt
 from chatagents.orchestrator.turn import Turn
 from chatagents.orchestrator.voice import Voice
+from chatagents.resources.resources import Resources
 from chatagents.runtime.loop import Runtime
 from chatagents.runtime.run import Journal
 from chatagents.settings.vault import Vault
@@ -53,6 +54,7 @@ class Orchestrator:
         database: Database,
         roster: Roster,
         runtime: Runtime,
+        resources: Resources,
         reader: Reader,
         bots: Bots,
         vault: Vault,
@@ -66,7 +68,9 @@ class Orchestrator:
         voice = Voice(bots, self._courier, roster)
         desk = Desk(roster, voice)
         decisions = Decisions(roster, desk, voice, self._queue)
-        self.core = Core(roster, voice, desk, decisions, runtime, database, vault, secrets, self._queue, self._cancel)
+        self.core = Core(
+            roster, voice, desk, decisions, runtime, resources, database, vault, secrets, self._queue, self._cancel
+        )
         self._commander = Commander(self.core, commands)
         self._reception = Reception(self._commander, Door(roster, desk, voice, first_admin_code))
         self._attachments = Attachments(self.core, database, reader, secrets)

@@ -38,6 +38,8 @@ IN_PLACE = -1
 """As `Command.replaces` on a button: whichever message the button turns out to be on."""
 APPLY, CANCEL, ADD_NOTE, SKIP, OPEN_FORM = "Apply", "Cancel", "Add a note", "Skip", "Open the form"
 NOTE = Field("note", "Why are you making this change?", hint="It is kept with the version.")
+ATTACHED, SEALED = "attached files", "sealed"
+"""Answers that no field gives: the files that came with a command, and its words if they may hold a secret."""
 STALE = "That has changed since this was proposed, so I applied nothing. Ask for the change again."
 
 
@@ -51,6 +53,10 @@ class RefusalError(Exception):
 
 class ForbiddenError(RefusalError):
     """A refusal for lack of rights, which the audit log records."""
+
+
+class UnknownError(RefusalError):
+    """A name that stands for nothing."""
 
 
 class SuspendedError(Exception):
@@ -99,8 +105,9 @@ class Order(Visit):
 
     def say(self, content: str | Card, *options: Option) -> None:
         card, over = Card(self.spelled(content)) if isinstance(content, str) else content, self.command.replaces
+        card = self._masked(card)
         if options:
-            card, menu = as_menu(card, options)
+            card, menu = as_menu(card, options, self.command.chat)
             self.core.desk.present(self.tx, self.person, self.spot, card, menu, WEEK, over)
         else:
             self.core.voice.send(self.tx, Outgoing(self.spot, card, rewrites=over))
@@ -121,7 +128,9 @@ class Order(Visit):
         whole = self.core.voice.bots[self.spot.address].has_forms
         asking = Asking(replace(self.command, replaces=0, approved=""), Form(title, missing), whole)
         spot = self.spot if whole else self.spot.in_private()
-        self.core.desk.present(self.tx, self.person, spot, _form_card(asking), asking, FORM_LIFETIME)
+        self.core.desk.present(
+            self.tx, self.person, spot, _form_card(asking), asking, WEEK if is_delicate(asking) else FORM_LIFETIME
+        )
         raise SuspendedError
 
     def confirm(self, card: Card, basis: object, *, takes_note: bool = False) -> None:
@@ -132,7 +141,7 @@ class Order(Visit):
         if self.command.approved:
             raise RefusalError(STALE)
         note = (Button(ADD_NOTE, ""),) if takes_note and NOTE.name not in self.command.answers else ()
-        card = replace(card, buttons=(Button(APPLY, "", "yes"), Button(CANCEL, ""), *note))
+        card = replace(self._masked(card), buttons=(Button(APPLY, "", "yes"), Button(CANCEL, ""), *note))
         proposal = Proposal(replace(self.command, replaces=0, approved=digest))
         self.core.desk.present(self.tx, self.person, self.spot, card, proposal, PROPOSAL_LIFETIME)
         raise SuspendedError
@@ -143,6 +152,11 @@ class Order(Visit):
 
     def read(self, unit: Callable[..., T], then: Callable[["Order", T], object]) -> "Errand":
         return self.later(lambda: self.core.database.read(unit), then)
+
+    def _masked(self, card: Card) -> Card:
+        mask = self.core.secrets.mask
+        facts = tuple((name, mask(value)) for name, value in card.facts)
+        return replace(card, text=mask(card.text), facts=facts, code=mask(card.code))
 
 
 @dataclass(frozen=True)
@@ -166,7 +180,11 @@ class ChatCommand:
     takes_files: bool = False
     takes_code: bool = False
     """With a code after it, it can let a stranger in."""
+    usage: str = ""
+    """Shown when a name is not found, since the arguments may be in another order."""
     holds_secret: Callable[[str], bool] | None = None
+    takes_secret: bool = False
+    """Otherwise a command that holds one is refused."""
 
 
 @dataclass(frozen=True)
@@ -179,11 +197,24 @@ class Commands:
     home: Callable[[Visit], None]
 
 
-def as_menu(card: Card, options: Sequence[Option]) -> tuple[Card, Menu]:
-    options = options[:MOST_BUTTONS]
-    commands = tuple(command_in(each) or Command("help") if isinstance(each, str) else each for _, each in options)
-    buttons = tuple(Button(one_line(label, LONGEST_LABEL), "") for label, _ in options)
-    return replace(card, buttons=buttons, is_menu=True), Menu(commands)
+def as_menu(card: Card, options: Sequence[Option], chat: str = "") -> tuple[Card, Menu]:
+    labels = [one_line(label, LONGEST_LABEL) for label, _ in options[:MOST_BUTTONS]]
+    commands = [
+        command_in(each) or Command("help") if isinstance(each, str) else each for _, each in options[:MOST_BUTTONS]
+    ]
+    # Namesakes are told apart by the end of their commands, which is a slug or an id.
+    endings = (f" ({each.rest.rpartition(' ')[2]})" for each in commands)
+    buttons = (
+        Button(label + ending * (labels.count(label) > 1), "") for label, ending in zip(labels, endings, strict=True)
+    )
+    return replace(card, buttons=tuple(buttons), is_menu=True), Menu(
+        tuple(replace(each, chat=chat) for each in commands)
+    )
+
+
+def is_delicate(asking: Asking) -> bool:
+    """Whether a typed answer may hold a secret. Such a form outlives its hour, to catch one that comes late."""
+    return not asking.whole and any(field.kind in ("secret", "url") for field in asking.form.fields)
 
 
 def _form_card(asking: Asking) -> Card:

@@ -16,8 +16,9 @@ from chatagents.orchestrator.admission import Door
 from chatagents.orchestrator.commander import Commander, takes_typing
 from chatagents.orchestrator.core import Visit
 from chatagents.orchestrator.decisions import ALREADY_CLOSED
-from chatagents.orchestrator.order import Errand, Next
+from chatagents.orchestrator.order import FORM_LIFETIME, Errand, Next
 from chatagents.orchestrator.requests import request_text
+from chatagents.orchestrator.sealing import may_be_a_secret, opened
 from chatagents.runtime.run import Journal, Run
 from chatagents.store import audit, inbox, outbox, prompts, runs
 from chatagents.store.inbox import Entry
@@ -122,20 +123,25 @@ class Reception:
             if self._is_for_us(message) and (cause := self._commander.try_code(visit, command)) is not None:
                 self._door.turn_away(tx, person, spot, cause)
             return None
-        question = None
+        question, was_sealed, message = None, bool(message.sealed and not command), opened(self._core, message)
         if not (command or message.revises):
             waiting = prompts.open_for(tx, person.id, Question, Asking)
             questions = [prompt for prompt in waiting if isinstance(prompt.request, Question)]
             question = self._core.decisions.question_answered_by(tx, questions, message, visit.entry.at, route)
             form = next((prompt for prompt in waiting if takes_typing(prompt, spot)), None)
-            if form and (message.sealed or not question or question.opened_at < form.opened_at):
-                if message.attachments and not message.enclosed:
-                    return Unread(person)
-                return self._commander.answer(visit, form, message)
-        if message.sealed and not command:
+            if form and tx.now > form.opened_at + FORM_LIFETIME:
+                if self._lapse(visit, form, message):
+                    return None
+            elif form and (was_sealed or not question or question.opened_at < form.opened_at):
+                return (
+                    Unread(person)
+                    if message.attachments and not message.enclosed
+                    else self._commander.answer(visit, form, message)
+                )
+        if was_sealed and (text := self._core.secrets.mask_typed(message.text, spot.speaker)) != message.text:
             self._core.voice.take_down(tx, spot)
-            visit.tell("No form is waiting for that. It may hold a secret, so I dropped it.")
-            return None
+            message = replace(message, text=text, leaks=True)
+        command = command_in(message.text)
         if not (question or continues or self._is_for_us(message)):
             return None
         addressed, choice = message.addressed or continues, None
@@ -160,6 +166,16 @@ class Reception:
         if command := command or self._commander.implied_by(visit, message):
             return self._commander.give(visit, command, message)
         return visit.assign(choice, request_text(message, message.text, person))
+
+    def _lapse(self, visit: Visit, form: Prompt, message: Message) -> bool:
+        """Close a form that is out of time. Return whether the message looks like the secret that it asked for."""
+        self._core.desk.close(visit.tx, form, "expired", None, "Expired without an answer.")
+        if dropped := may_be_a_secret(message.text):
+            self._core.voice.take_down(visit.tx, message.spot)
+            visit.tell(
+                "That form had expired. Your message may hold a secret, so I dropped it. Give the command again."
+            )
+        return dropped
 
     def _answer(self, visit: Visit, question: Prompt, message: Message) -> None:
         if (enclosed := message.enclosed) and enclosed.spoken:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from chatagents.domain.events import Message, Said
 from chatagents.domain.people import Person
-from chatagents.domain.text import SERVICE_NOTE, one_line, shorten
+from chatagents.domain.text import not_the_service, one_line, shorten
 
 TRANSCRIPT = "🎤 "
 LONGEST_QUOTE = 8000
@@ -16,14 +16,9 @@ def plain_name(name: str) -> str:
     return one_line(re.sub(r"[\[\]]", "", name), 64) or "Someone"
 
 
-def _not_the_service(text: str) -> str:
-    """Nobody can pass their text off as the service's."""
-    return re.sub(re.escape(SERVICE_NOTE), "(service note)", text, flags=re.IGNORECASE)
-
-
 def _quoted(said: Said) -> str:
     author = "The bot" if said.ours else plain_name(said.author)
-    lines = _not_the_service(shorten(said.text, LONGEST_QUOTE)).splitlines()
+    lines = not_the_service(shorten(said.text, LONGEST_QUOTE)).splitlines()
     return "\n".join([f"{author} wrote:", *(f"> {line}" for line in lines)])
 
 
@@ -33,7 +28,7 @@ def request_text(message: Message, text: str, person: Person) -> str:
         text = "(They sent this with no message.)" if has_files else "(They mentioned you and wrote nothing else.)"
     notes = [f"They also sent {each.name}, which could not be read." for each in message.attachments]
     notes += [f"This is a reply. {_quoted(message.quote)}"] if message.quote else []
-    text = _not_the_service(text if message.spot.address.direct else f"[{person.name}] {text}")
+    text = not_the_service(text if message.spot.address.direct else f"[{person.name}] {text}")
     return _NOTES.join([text, *notes])
 
 

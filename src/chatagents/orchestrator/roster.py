@@ -12,8 +12,9 @@ from msgspec.structs import replace
 from chatagents.domain.address import Address, Spot
 from chatagents.domain.agent import DELETED_MARK, ORCHESTRATOR, Agent, Mode
 from chatagents.domain.people import Person, Rank
-from chatagents.domain.secrets import Secrets
+from chatagents.domain.secrets import Secrets, credentials_in
 from chatagents.settings.rules import KINDS, Rules
+from chatagents.settings.skills import Skill
 from chatagents.store import entries, people
 from chatagents.store.transaction import Tx
 
@@ -43,8 +44,8 @@ class Roster:
 
         tx.after(adopt)
 
-    def reload_rules(self, tx: Tx) -> Rules:
-        turn, rules = entries.take_turn(tx), self.rules.with_entries(entries.of_kinds(tx, KINDS))
+    def reload_rules(self, tx: Tx, skills: Mapping[str, Skill] | None = None) -> Rules:
+        turn, rules = entries.take_turn(tx), self.rules.with_entries(entries.of_kinds(tx, KINDS), skills)
         tx.after(lambda: self._adopt(rules, turn))
         return rules
 
@@ -53,6 +54,13 @@ class Roster:
 
     def agent(self, slug: str) -> Agent:
         return self.agents.get(slug, _GONE)
+
+    def above(self, slug: str) -> list[str]:
+        """The agents that this one reports to, nearest first."""
+        line: list[str] = []
+        while (boss := self.agent(line[-1] if line else slug).reports_to) and boss not in line:
+            line.append(boss)
+        return line
 
     def bound_to(self, address: Address) -> Mapping[str, Mode]:
         """The mode of each agent that is bound to this chat, by slug."""
@@ -127,7 +135,10 @@ class Roster:
 
     def _adopt(self, rules: Rules, turn: int) -> None:
         if turn > self._turn:
-            self._secrets.add(secret.value for secret in rules.secrets.values() if secret.value)
+            values = [secret.value for secret in rules.secrets.values() if secret.value]
+            self._secrets.add([*values, *(part for value in values for part in credentials_in(value))])
+            for key, secret in rules.own_secrets.items():
+                self._secrets.add_personal(key.partition(" ")[0], secret.value or "")
             self.rules, self._turn = rules, turn
             self._index()
 

@@ -46,6 +46,9 @@ def remove(core: Core, tx: Tx, person: Person, by: Person | None) -> None:
     for digest, code in entries.of_kind(tx, CODES).items():
         if code["by"] == person.id:
             entries.drop(tx, CODES, digest)
+    for key in [key for key in core.roster.rules.own_secrets if key.partition(" ")[0] in person.handles]:
+        entries.drop(tx, "own_secrets", key)
+        core.roster.reload_rules(tx)
     cause = (
         f"{by.name} removed {person.name}." if by else f"{person.name}'s account was deactivated, so I removed them."
     )

@@ -1,15 +1,18 @@
 """Drives the runs of one inbox entry, and is the stage that they act on."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from functools import partial
 
 from chatagents.domain.adapter import DeliveryError
 from chatagents.domain.agent import Agent
 from chatagents.domain.content import File, Outgoing
 from chatagents.domain.events import Command
-from chatagents.domain.outcomes import Halted, Outcome, Paused
-from chatagents.domain.prompts import AgentRequest
+from chatagents.domain.outcomes import Halted, Outcome, Paused, Waiting
+from chatagents.domain.people import Person
+from chatagents.domain.prompts import AgentRequest, Approval, Question
 from chatagents.domain.steps import FROM_CHAT, Context, Decision, Delegated, Enclosure, Input, Intent, Reply
+from chatagents.domain.tool_names import ROUTING_TOOLS
 from chatagents.orchestrator import routing
 from chatagents.orchestrator.access import explain, hindrance, may_manage, obstacle
 from chatagents.orchestrator.attachments import Attachments, Reading, TryAgainError
@@ -20,8 +23,8 @@ from chatagents.orchestrator.live import Live
 from chatagents.orchestrator.requests import thread_text, unread_in
 from chatagents.runtime.models.interface import Draft
 from chatagents.runtime.run import Journal, Run
+from chatagents.runtime.stage import Background
 from chatagents.runtime.tools.tool import Tool
-from chatagents.settings.schema import ROUTING_TOOLS
 from chatagents.store import outbox
 from chatagents.store.inbox import Entry
 from chatagents.store.transaction import Tx
@@ -44,6 +47,7 @@ class Turn:
         self._adapter = self._core.voice.bots[entry.event.spot.address]
         self._checked_at = self._core.roster.revision
         self._live: Live
+        self._waits: list[tuple[Run, AgentRequest]] = []
 
     async def drive(self, run: Run) -> Run | None:
         """Advance one run, and return the next if the request was passed on."""
@@ -53,7 +57,10 @@ class Turn:
             outcome = await self._core.runtime.advance(run, self)
         finally:
             preview = await self._live.close()
-        return await self._journal.database.insist(lambda tx: conclude(self._visit(tx, run), run, outcome, preview))
+        # One card at a time, and only once the run is at rest. Any other is put when the run gets there again.
+        for asker, request in self._waits[:1] if isinstance(outcome, Waiting) else ():
+            self._journal.also(partial(self._core.desk.ask, run=asker, request=request))
+        return await self._journal.commit_with(lambda tx: conclude(self._visit(tx, run), run, outcome, preview))
 
     def current(self, agent: Agent) -> Agent:
         return self._core.roster.by_id.get(agent.id, agent)
@@ -77,19 +84,35 @@ class Turn:
         roster, agent = self._core.roster, self.current(run.agent)
         if agent.is_system:
             return ["draft_agent"]
+        inbox = ["close_work"] * run.has_work
         if run.caller or agent is roster.orchestrator:
-            return []
+            return inbox
         if self.is_exposed(run):
             return ["escalate"] if roster.is_open(run.assignment.spot.address) else []
-        return ["propose_change"] if may_manage(agent, run.person) else []
+        return inbox + ["propose_change"] * may_manage(agent, run.person)
 
     async def propose(self, run: Run, command: Command) -> str | None:
         return await self._journal.database.insist(lambda tx: self._commander.relay(self._visit(tx, run), command))
 
     def reports(self, run: Run) -> Sequence[Agent]:
-        roster, place, caller = self._core.roster, run.assignment.spot.address, self.current(run.agent)
-        reports = (agent for agent in roster.specialists if agent.reports_to == caller.slug)
-        return [agent for agent in reports if not obstacle(roster, agent, run.person, place, caller)]
+        return self._eligible(
+            run, (agent for agent in self._core.roster.specialists if agent.reports_to == run.agent.slug)
+        )
+
+    def chain(self, run: Run) -> Sequence[Agent]:
+        roster, slug = self._core.roster, run.agent.slug
+        above = roster.above(slug)
+        return self._eligible(
+            run, (each for each in roster.specialists if each.slug in above or slug in roster.above(each.slug))
+        )
+
+    async def owner(self, agent: Agent) -> Person | None:
+        if (handle := agent.owner) is None:
+            return None
+        return await self._journal.database.read(lambda tx: self._core.roster.person_by_handle(tx, handle))
+
+    async def background(self, run: Run) -> Background:
+        return Background() if run.assignment.muted else await self._core.resources.background(run, self)
 
     def routing_tools(self, run: Run) -> Sequence[Tool]:
         # Passing a request on drops this run from the history, and the next agent would do its work again.
@@ -134,7 +157,14 @@ class Turn:
         self._journal.also(lambda tx: self._core.voice.send(tx, file))
 
     def ask(self, run: Run, request: AgentRequest) -> None:
-        self._journal.also(lambda tx: self._core.desk.ask(tx, run, request))
+        if isinstance(request, Approval | Question):
+            self._waits.append((run, request))
+        else:
+            self._journal.also(lambda tx: self._core.desk.ask(tx, run, request))
+
+    def _eligible(self, run: Run, agents: Iterable[Agent]) -> list[Agent]:
+        roster, place, caller = self._core.roster, run.assignment.spot.address, self.current(run.agent)
+        return [agent for agent in agents if not obstacle(roster, agent, run.person, place, caller)]
 
     def _options(self, run: Run) -> list[Agent]:
         return routing.candidates(self._core.roster, run.person, run.assignment) if run.assignment.routing else []

@@ -66,7 +66,7 @@ def affordable_output(run: Run, facts: Facts, prompt_tokens: int, limits: Limits
         if rate is None:
             continue
         budget = explicit or limits.run_usd
-        left = (budget - each.usage.usd) * 1e6 - prompt_tokens * rate.input
+        left = _share(each, budget) - prompt_tokens * rate.input
         if left < SHORTEST_ANSWER * rate.output:
             raise _stopped(each, dollars(budget))
         if left < (wanted or LONGEST_ANSWER) * rate.output:
@@ -88,7 +88,7 @@ def _within_bounds(run: Run, rate: Rate | None, prompt_tokens: int, wanted: int 
             binds = limits.ask_tokens < limits.run_tokens
         else:
             bound = bounds.usd or limits.ask_usd
-            left, output_cost = (bound - each.usage.usd) * 1e6 - prompt_tokens * rate.input, rate.output
+            left, output_cost = _share(each, bound) - prompt_tokens * rate.input, rate.output
             figures, binds = list(map(dollars, (each.usage.usd, bound, cap))), bound < cap
         if binds and left < min(wanted or USUAL_ANSWER, USUAL_ANSWER) * output_cost:
             facts = dict(zip(("Spent so far", "It asks before", "It will stop at"), figures, strict=True))
@@ -96,6 +96,11 @@ def _within_bounds(run: Run, rate: Rate | None, prompt_tokens: int, wanted: int 
         if binds and left < (wanted or LONGEST_ANSWER) * output_cost:
             wanted = rounded(int(left / output_cost))
     return wanted
+
+
+def _share(run: Run, budget: float) -> float:
+    """In millionths of a dollar: what one call may take, so that sub-agents at work together stay within it."""
+    return (budget - run.usage.usd - run.set_aside.usd) * 1e6 / run.branches
 
 
 def _stopped(run: Run, amount: str) -> OverBudgetError:

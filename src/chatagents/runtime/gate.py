@@ -2,18 +2,21 @@
 
 import asyncio
 import logging
+import traceback
 import uuid
+from collections.abc import Awaitable
 
 from chatagents.domain.outcomes import Concluded, Declined, Failed, Outcome, Waiting
 from chatagents.domain.prompts import Approval
 from chatagents.domain.secrets import Secrets
-from chatagents.domain.steps import Call, CallStep, Decision, Doubt, Fault, Intent, Result
-from chatagents.domain.text import shorten, storable
+from chatagents.domain.steps import Call, CallStep, Decision, Doubt, Fault, Intent, Reply, Result
+from chatagents.domain.text import not_the_service, shorten, storable
 from chatagents.runtime.arguments import checked
-from chatagents.runtime.permissions import Toolbox
 from chatagents.runtime.run import Run
 from chatagents.runtime.stage import Stage
-from chatagents.runtime.tools.tool import ToolError, UnknownOutcomeError, Use
+from chatagents.runtime.toolbox import Toolbox
+from chatagents.runtime.tools.tool import Tool, ToolError, UnknownOutcomeError, Use
+from chatagents.store.database import T
 from chatagents.store.transaction import to_json
 
 LONGEST_RESULT = 50_000
@@ -33,15 +36,17 @@ class Gate:
         except ToolError as error:
             result, ok = str(error), False
         except UnknownOutcomeError as error:
-            log.warning("Run %d: the outcome of %s is unknown: %s", run.id, call.tool, error)
-            run.steps += [Fault(text=f"{call.tool}: {error}"), Doubt(call.id)]
+            cause = self._secrets.mask(str(error), *run.person.handles)
+            log.warning("Run %d: the outcome of %s is unknown: %s", run.id, call.tool, cause)
+            run.steps += [Fault(text=f"{call.tool}: {cause}"), Doubt(call.id)]
             sentence = f"I can't tell whether {call.tool} went through, so please check before running it again."
             return Failed(sentence, retry_label="Run it again")
         if isinstance(result, Concluded):
             run.steps.append(Result(call.id, text=result.result))
         if not isinstance(result, str):
             return result
-        run.steps.append(Result(call.id, ok, text=shorten(self._secrets.mask(result), LONGEST_RESULT)))
+        text = not_the_service(shorten(self._secrets.mask(storable(result), *run.person.handles), LONGEST_RESULT))
+        run.steps.append(Result(call.id, ok, call.id in run.private_calls, text=text or "It gave an empty result."))
         await run.journal.commit()
         return None
 
@@ -52,24 +57,54 @@ class Gate:
         decisions = {step.verdict: step for step in trail if isinstance(step, Decision)}
         if refusal := decisions.get("rejected") or decisions.get("expired"):
             return Declined(call.tool, refusal)
-        if len(run.all(Result)) >= run.agent.max_steps:
+        if [each.id for reply in run.all(Reply) for each in reply.calls].index(call.id) >= run.agent.max_steps:
             raise ToolError(OVER_STEP_LIMIT)
-        if (offered := self._toolbox.offered(run, stage).get(call.tool)) is None:
+        if (tool := self._toolbox.offered(run, stage).get(call.tool)) is None:
             raise ToolError(f"Refused: you have no tool named {call.tool}.")
-        tool = offered.tool
-        arguments = await asyncio.to_thread(checked, call.arguments, tool.schema)
+        use = Use(
+            run, stage, call.id, await asyncio.to_thread(checked, call.arguments, tool.schema), _idempotency_key(trail)
+        )
+        if tool.weighed:
+            tool = await self._within_limits(tool, use, tool.weighed(tool, use), has_acted=False)
+        if (found := self._toolbox.permission(run, stage, tool)).level == "deny":
+            raise ToolError(f"Refused: {found.reason}.")
         # The settings may have changed a default while the card waited. What was approved is what was shown.
-        if offered.permission.asks(arguments) and not (
-            "approved" in decisions and decisions["approved"].text == storable(to_json(arguments))
-        ):
-            stage.ask(run, Approval(call.id, tool.name, arguments, tool.irreversible))
+        approved = "approved" in decisions and decisions["approved"].text == storable(to_json(use.arguments))
+        if (tool.warning or found.asks(use.arguments)) and not approved:
+            stage.ask(run, Approval(call.id, tool.name, use.arguments, tool.irreversible, tool.warning, tool.group))
             return Waiting()
-        key = _idempotency_key(trail)
-        if tool.writes:
-            run.steps.append(Intent(call.id, key))
+        if acts := tool.writes and not tool.in_store:
+            run.steps.append(Intent(call.id, use.idempotency_key))
             await run.journal.commit()
+        if tool.private:
+            run.private_calls.add(call.id)
         stage.working(tool.name)
-        return await tool.run(Use(run, stage, call.id, arguments, key))
+        return await self._within_limits(tool, use, tool.run(use), has_acted=acts)
+
+    async def _within_limits(self, tool: Tool, use: Use, work: Awaitable[T], *, has_acted: bool) -> T:
+        """However a tool fails, the model gets a result. If it may have acted, the person is told instead."""
+        if tool.timeout is None:
+            return await work
+        try:
+            async with asyncio.timeout(tool.timeout):
+                return await work
+        except (ToolError, UnknownOutcomeError):
+            raise
+        except TimeoutError:
+            cause = f"it took longer than {tool.timeout:g} seconds"
+        except Exception as error:
+            log.error(
+                "Run %d: %s failed: %s",
+                use.run.id,
+                tool.name,
+                self._secrets.mask(traceback.format_exc(), *use.run.person.handles),
+            )
+            cause = f"it failed with {type(error).__name__}"
+        raise (
+            UnknownOutcomeError(cause)
+            if has_acted
+            else ToolError(f"Nothing was done: {cause}. Try another way, or say so.")
+        )
 
 
 def _idempotency_key(trail: list[CallStep]) -> str:

@@ -1,16 +1,18 @@
 """The agent loop. New messages, resumed runs and sub-agents all enter here."""
 
+import asyncio
 import hashlib
-from collections.abc import Callable, Iterable
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 import aiohttp
 
 from chatagents.domain.agent import Agent
-from chatagents.domain.outcomes import Answered, Declined, Failed, Outcome, Waiting
+from chatagents.domain.outcomes import Answered, Declined, Failed, Outcome, Paused, Waiting
 from chatagents.domain.prompts import SPENDING
 from chatagents.domain.secrets import Secrets
-from chatagents.domain.steps import Briefed, Decision, Enclosure, Limit, Reply, Result
+from chatagents.domain.steps import Briefed, Call, Decision, Enclosure, Limit, Reply, Result
 from chatagents.domain.text import SERVICE_NOTE
 from chatagents.runtime.alerts import Alerts
 from chatagents.runtime.budget import OverBudgetError, PastBoundError, near_token_budget
@@ -20,15 +22,17 @@ from chatagents.runtime.ledger import Ledger
 from chatagents.runtime.model_call import Ask, ModelCaller, NoAnswerError, Sight
 from chatagents.runtime.models.interface import Heard, ModelError
 from chatagents.runtime.models.providers import Providers
-from chatagents.runtime.permissions import Toolbox
 from chatagents.runtime.run import Run
-from chatagents.runtime.stage import Stage
+from chatagents.runtime.stage import Background, Stage
 from chatagents.runtime.summary import condense
+from chatagents.runtime.toolbox import Source, Toolbox
+from chatagents.runtime.tools.delegate import DELEGATE, delegate_tool
 from chatagents.runtime.tools.tool import Tool
 from chatagents.runtime.transcript import fitted, tokens_in
 from chatagents.settings.rules import Rules
 from chatagents.store import runs
 
+MOST_AT_ONCE = 8
 _WRAP_UP: dict[Limit, str] = {
     "steps": f"{SERVICE_NOTE} You have no tool calls left for this answer. Sum up what is done and what remains.",
     "tokens": f"{SERVICE_NOTE} The token budget is nearly spent. Answer briefly without tools, "
@@ -41,6 +45,7 @@ class Runtime:
         self,
         providers: Providers,
         tools: Iterable[Tool],
+        sources: Sequence[Source],
         rules: Callable[[], Rules],
         ledger: Ledger,
         alerts: Alerts,
@@ -48,7 +53,8 @@ class Runtime:
         session: aiohttp.ClientSession,
     ) -> None:
         self.providers, self.ledger, self.alerts, self.session = providers, ledger, alerts, session
-        self.toolbox = Toolbox(tools, self.advance, rules, session)
+        delegate = delegate_tool(self.advance, lambda: rules().settings.limits.delegation_depth)
+        self.toolbox = Toolbox([*tools, delegate], sources, rules, session)
         self._models = ModelCaller(providers, rules, ledger, alerts, secrets)
         self._gate = Gate(self.toolbox, secrets)
 
@@ -72,9 +78,12 @@ class Runtime:
         if outcome := _refused_spending(run) or await stage.halt(run):
             return outcome
         await condense(run, self._models)
+        await self.toolbox.prepare(run, stage)
+        if run.open_calls():  # Its tools depend on its background, which a resumed run has not looked at yet.
+            await stage.background(run)
         while True:
-            for call in run.open_calls():
-                if outcome := await stage.halt(run) or await self._gate.take(run, call, stage):
+            for calls in _in_batches(run.open_calls()):
+                if outcome := await stage.halt(run) or await self._take(run, calls, stage):
                     return outcome
             if outcome := await stage.halt(run):
                 return outcome
@@ -85,13 +94,27 @@ class Runtime:
             await stage.remark(run, reply)
             await run.journal.commit()
 
+    async def _take(self, run: Run, calls: list[Call], stage: Stage) -> Outcome | None:
+        if len(calls) == 1:
+            return await self._gate.take(run, calls[0], stage)
+        with run.branching(len(calls)):
+            async with asyncio.TaskGroup() as group:
+                tasks = [group.create_task(self._gate.take(run, call, stage)) for call in calls]
+        # Whatever ends the run comes before what only makes it wait.
+        outcomes = filter(None, (task.result() for task in tasks))
+        return min(
+            outcomes, key=lambda outcome: isinstance(outcome, Paused) + 2 * isinstance(outcome, Waiting), default=None
+        )
+
     async def _think(self, run: Run, stage: Stage) -> Reply:
-        tools = [offered.tool for offered in self.toolbox.offered(run, stage).values()]
+        background = await stage.background(run)
+        tools = list(self.toolbox.offered(run, stage).values())
         summary = run.history.summary and f"Summary of the earlier conversation:\n{run.history.summary}"
         instructions = "\n\n".join(filter(None, (run.agent.briefing, _mandate(run.agent), stage.guidance(run))))
-        self._record_briefing(run, instructions, tools)
-        # The summary comes last so that the start of the prompt stays the same, for providers that cache it.
-        frame = Ask("\n\n".join(filter(None, (instructions, summary))), (), tools)
+        reminders = "\n\n".join(filter(None, (background.text, summary)))
+        self._record_briefing(run, instructions, tools, replace(background, text=reminders))
+        # These come last so that the start of the prompt stays the same, for providers that cache it.
+        frame = Ask("\n\n".join(filter(None, (instructions, reminders))), (), tools)
         reserved = frame.tokens() + tokens_in(_WRAP_UP["tokens"])
 
         files = await load_files(run)
@@ -112,13 +135,27 @@ class Runtime:
 
         return await self._models.call(run, compose, lambda draft: stage.watch(run, draft))
 
-    def _record_briefing(self, run: Run, instructions: str, tools: list[Tool]) -> None:
+    def _record_briefing(self, run: Run, instructions: str, tools: list[Tool], background: Background) -> None:
         digest = hashlib.blake2b(instructions.encode(), digest_size=16).hexdigest()
         past = tuple(past.id for past in run.history.runs)
-        briefed = Briefed(digest, tuple(tool.name for tool in tools), past, text=run.history.summary)
+        briefed = Briefed(
+            digest,
+            tuple(tool.name for tool in tools),
+            past,
+            background.skills,
+            background.private,
+            text=background.text,
+        )
         if run.all(Briefed)[-1:] != [briefed]:
             run.steps.append(briefed)
             run.journal.also(lambda tx: runs.keep_instructions(tx, digest, instructions))
+
+
+def _in_batches(calls: list[Call]) -> Iterator[list[Call]]:
+    """Delegations that follow one another go together. Every other call waits for the one before it."""
+    for delegates, group in itertools.groupby(calls, lambda call: call.tool == DELEGATE):
+        batch, size = list(group), MOST_AT_ONCE if delegates else 1
+        yield from (batch[start : start + size] for start in range(0, len(batch), size))
 
 
 def _refused_spending(run: Run) -> Outcome | None:

@@ -184,11 +184,11 @@ class ModelCaller:
         if max_output and max_output > window - estimate:  # Some servers refuse a limit that cannot be reached.
             max_output = window - estimate if run.agent.max_output_tokens else None
         most = max_output or min(window - estimate, budget.LONGEST_ANSWER)
-        async with self._ledger.reserved(run, facts.rate(estimate), estimate, most) as allowed:
-            request = ModelRequest(
-                run.agent, ask.instructions, ask.lines, ask.tools, allowed if allowed < most else max_output
-            )
-            return await self._complete(run, model, ask, request, facts, estimate, observe)
+        with run.setting_aside(facts.usage(estimate, most, 0)):
+            async with self._ledger.reserved(run, facts.rate(estimate), estimate, most) as allowed:
+                limit = allowed if allowed < most else max_output
+                request = ModelRequest(run.agent, ask.instructions, ask.lines, ask.tools, limit)
+                return await self._complete(run, model, ask, request, facts, estimate, observe)
 
     async def _complete(
         self, run: Run, model: str, ask: Ask, request: ModelRequest, facts: Facts, estimate: int, observe: Observer
@@ -213,7 +213,7 @@ class ModelCaller:
         except asyncio.CancelledError:
             charge_so_far()
             run.steps.append(Fault(text=f"{model}: the call was interrupted"))
-            await run.journal.database.write(run.journal.save)
+            await run.journal.commit()
             raise
         written = tokens_in(done.text) + sum(tokens_in(call.arguments) for call in done.calls)
         usage = facts.usage(done.input_tokens or estimate, done.output_tokens or written, done.cached_tokens)

@@ -1,5 +1,7 @@
 """A run in memory, and the journal that writes a run and its sub-agents to the database together."""
 
+import asyncio
+import contextlib
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
@@ -19,6 +21,7 @@ from chatagents.domain.outcomes import (
 )
 from chatagents.domain.people import Person
 from chatagents.domain.steps import (
+    BY_A_PERSON,
     Assignment,
     Call,
     CallStep,
@@ -32,7 +35,7 @@ from chatagents.domain.steps import (
     Usage,
 )
 from chatagents.store import agents, histories, runs
-from chatagents.store.database import Database, Unit
+from chatagents.store.database import Database, T, Unit
 from chatagents.store.transaction import Tx
 
 _STATUS: dict[type[Outcome], Status] = {
@@ -68,6 +71,14 @@ class Run:
     status: Status = "running"
     saved_steps: int = 0
     saved_tokens: int = 0
+    private_calls: set[str] = field(default_factory=set)
+    """Those whose result is private though their tool's is not always."""
+    has_work: bool = False
+    """Its agent's inbox was not empty."""
+    branches: int = 1
+    """How many model calls it and its sub-agents can have under way at once."""
+    set_aside: Usage = field(default_factory=Usage)
+    """The most that those under way can cost."""
     current: Agent = field(init=False)
     """The agent as it was defined when the run was last checked."""
 
@@ -100,17 +111,38 @@ class Run:
             run.usage += usage
             run.history.tokens += usage.tokens
 
+    @contextlib.contextmanager
+    def branching(self, ways: int) -> Iterator[None]:
+        for run in self.lineage():
+            run.branches += ways - 1
+        try:
+            yield
+        finally:
+            for run in self.lineage():
+                run.branches -= ways - 1
+
+    @contextlib.contextmanager
+    def setting_aside(self, most: Usage) -> Iterator[None]:
+        for run in self.lineage():
+            run.set_aside += most
+        try:
+            yield
+        finally:
+            for run in self.lineage():
+                run.set_aside += Usage(usd=-most.usd, unpriced=-most.unpriced)
+
     def end_with(self, outcome: Outcome) -> None:
         self.status = "passed" if self.assignment.muted and isinstance(outcome, Answered) else _STATUS[type(outcome)]
 
 
 class Journal:
-    """The work of one inbox event. What is added to its runs is written at the next `save`, all or nothing."""
+    """The work of one inbox event. What is added to its runs is written at the next commit, all or nothing."""
 
     def __init__(self, database: Database, event: int, quiet_period: float) -> None:
         self.database, self.event, self._quiet_period = database, event, quiet_period
         self._runs: list[Run] = []
         self._effects: list[Unit[object]] = []
+        self._committing = asyncio.Lock()
 
     def begin(
         self,
@@ -124,7 +156,9 @@ class Journal:
     ) -> Run:
         root = caller.top.id if caller else None
         run_id = runs.add(tx, conversation, person.id, agent, assignment, self.event, root)
-        steps: list[Step] = [Input((assignment.spot.origin or assignment.spot).message, text=request)]
+        steps: list[Step] = [
+            Input((assignment.spot.origin or assignment.spot).message, assignment.trigger in BY_A_PERSON, text=request)
+        ]
         if assignment.enclosed and assignment.enclosed.files:
             steps.append(Enclosure(assignment.enclosed.files))
         runs.append(tx, run_id, 0, steps)
@@ -137,25 +171,36 @@ class Journal:
         steps = runs.steps_of(tx, record.id)
         run = Run(record.id, agent, person, record.conversation, record.assignment, self, caller, steps, record.usage)
         run.seconds, run.taken_up_at = record.seconds, tx.now
-        self._save_status(tx, run)
+        self._status_of(run)(tx)
         return self._adopt(tx, run)
 
     def also(self, effect: Unit[object]) -> None:
         """Do this in the same transaction as the steps added so far."""
         self._effects.append(effect)
 
-    def save(self, tx: Tx) -> None:
-        for run in self._runs:
-            runs.append(tx, run.id, run.saved_steps, run.steps[run.saved_steps :])
-            self._save_status(tx, run)
-            if not run.caller and (spent := run.usage.tokens - run.saved_tokens):
-                histories.spend(tx, run.conversation, run.agent.id, spent, self._quiet_period)
-        for effect in self._effects:
-            effect(tx)
-        tx.after(self._saved)
-
     async def commit(self) -> None:
-        await self.database.insist(self.save)
+        await self.commit_with(lambda tx: None)
+
+    async def commit_with(self, unit: Unit[T]) -> T:
+        async with self._committing:
+            # Gathered here and not in the unit, because sub-agents go on working while that runs.
+            units = [*(each for run in self._runs for each in self._news_of(run)), *self._effects]
+            self._runs, self._effects = [run for run in self._runs if run.status == "running"], []
+
+            def save(tx: Tx) -> T:
+                for each in units:
+                    each(tx)
+                return unit(tx)
+
+            return await self.database.insist(save)
+
+    def _news_of(self, run: Run) -> list[Unit[object]]:
+        first, new, spent = run.saved_steps, run.steps[run.saved_steps :], run.usage.tokens - run.saved_tokens
+        run.saved_steps, run.saved_tokens = len(run.steps), run.usage.tokens
+        units: list[Unit[object]] = [lambda tx: runs.append(tx, run.id, first, new), self._status_of(run)]
+        if spent and not run.caller:
+            units.append(lambda tx: histories.spend(tx, run.conversation, run.agent.id, spent, self._quiet_period))
+        return units
 
     def _adopt(self, tx: Tx, run: Run) -> Run:
         run.saved_steps, run.saved_tokens = len(run.steps), run.usage.tokens
@@ -173,12 +218,9 @@ class Journal:
         tx.after(lambda: self._runs.append(run))
         return run
 
-    def _save_status(self, tx: Tx, run: Run) -> None:
-        in_history = not (run.caller or run.assignment.muted or run.status in ("passed", "paused"))
-        runs.save(tx, run.id, run.status, run.usage, self.event, in_history, run.seconds + tx.now - run.taken_up_at)
-
-    def _saved(self) -> None:
-        for run in self._runs:
-            run.saved_steps, run.saved_tokens = len(run.steps), run.usage.tokens
-        self._runs = [run for run in self._runs if run.status == "running"]
-        self._effects.clear()
+    def _status_of(self, run: Run) -> Unit[None]:
+        status, usage = run.status, run.usage
+        in_history = not (run.caller or run.assignment.muted or status in ("passed", "paused"))
+        return lambda tx: runs.save(
+            tx, run.id, status, usage, self.event, in_history, run.seconds + tx.now - run.taken_up_at
+        )

@@ -1,11 +1,13 @@
 """What a run needs from the world around it. The orchestrator provides it."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Protocol
 
 from chatagents.domain.agent import Agent
 from chatagents.domain.events import Command
 from chatagents.domain.outcomes import Outcome
+from chatagents.domain.people import Person
 from chatagents.domain.prompts import AgentRequest
 from chatagents.domain.steps import Reply
 from chatagents.runtime.models.interface import Draft
@@ -13,6 +15,15 @@ from chatagents.runtime.run import Run
 
 if TYPE_CHECKING:
     from chatagents.runtime.tools.tool import Tool
+
+
+@dataclass(frozen=True)
+class Background:
+    """What an agent is reminded of: its skills, memories, pinned documents and the like."""
+
+    text: str = ""
+    skills: tuple[str, ...] = ()
+    private: bool = False
 
 
 class Stage(Protocol):
@@ -34,6 +45,13 @@ class Stage(Protocol):
     def reports(self, run: Run) -> Sequence[Agent]:
         """The agents that report to this one and may act for the same person in the same place."""
 
+    def chain(self, run: Run) -> Sequence[Agent]:
+        """The same for all the agents above and below it."""
+
+    async def owner(self, agent: Agent) -> Person | None: ...
+
+    async def background(self, run: Run) -> Background: ...
+
     def routing_tools(self, run: Run) -> Sequence["Tool"]: ...
 
     def guidance(self, run: Run) -> str:
@@ -44,13 +62,13 @@ class Stage(Protocol):
     def working(self, activity: str) -> None: ...
 
     async def remark(self, run: Run, reply: Reply) -> None:
-        """Say the words that came with some tool calls, at the journal's next save."""
+        """Say the words that came with some tool calls, at the journal's next commit."""
 
     def update(self, run: Run, text: str) -> None:
-        """Send a progress note at the journal's next save."""
+        """Send a progress note at the journal's next commit."""
 
     def send_file(self, run: Run, name: str, text: str) -> None:
-        """Send it at the journal's next save."""
+        """Send it at the journal's next commit."""
 
     def ask(self, run: Run, request: AgentRequest) -> None:
-        """Put a card to people at the journal's next save."""
+        """Put a card to people at the journal's next commit."""

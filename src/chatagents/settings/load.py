@@ -21,6 +21,7 @@ from chatagents.settings.vault import KEY_VARIABLE, Vault
 
 DEFAULT_FILE = Path("chatagents.yaml")
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
+_SECRET_NAME = re.compile("AUTH|KEY|TOKEN|SECRET|PASS|CREDENTIAL|DSN|_PAT$", re.IGNORECASE)
 TOKEN_VARIABLES = {
     "telegram": {"token": "TELEGRAM_BOT_TOKEN"},
     "slack": {"bot_token": "SLACK_BOT_TOKEN", "app_token": "SLACK_APP_TOKEN", "signing_secret": "SLACK_SIGNING_SECRET"},
@@ -62,7 +63,8 @@ def load(path: Path | None = None, *, unfinished: bool = False) -> Setup:
         for name in _VARIABLE.findall(value):
             if name not in environment and not unfinished:
                 raise document.problem(at, f"{name} is not set. Add `{name}=…` to .env, or remove this line.")
-            if plain_key(at[0]) == "actions":
+            # A server's variables are often no secret, such as a folder or a user's name.
+            if plain_key(at[0]) == "actions" or (plain_key(at[0]) == "mcp" and _SECRET_NAME.search(name)):
                 from_variables.append(environment.get(name, ""))
         return _VARIABLE.sub(lambda found: environment.get(found[1], ""), value)
 
@@ -140,11 +142,26 @@ def _placed(settings: Settings, folder: Path) -> Settings:
         )
         for name, provider in settings.providers.items()
     }
-    paths = {"data_dir": place(settings.data_dir), "agents_dir": place(settings.agents_dir)}
+    paths = {name: place(getattr(settings, name)) for name in ("data_dir", "agents_dir", "skills_dir")}
+    servers = {name: each.model_copy(update={"folder": place(each.folder)}) for name, each in settings.mcp.items()}
+    tables = {
+        name: each.model_copy(
+            update={"database": re.sub(r"(?<=^sqlite:///)[^?]+", lambda file: str(place(file[0])), each.database)}
+        )
+        for name, each in settings.tables.items()
+    }
+    folders = tuple(each.model_copy(update={"path": place(each.path)}) for each in settings.knowledge.folders)
+    model = (
+        str(place(settings.knowledge.model)) if place(settings.knowledge.model).is_dir() else settings.knowledge.model
+    )
+    knowledge = settings.knowledge.model_copy(update={"folders": folders, "model": model})
     voice = settings.voice
     if voice.model and not voice.provider and place(voice.model).is_dir():
         voice = voice.model_copy(update={"model": str(place(voice.model))})
-    return settings.model_copy(update=paths | {"providers": providers, "voice": voice})
+    return settings.model_copy(
+        update=paths
+        | {"providers": providers, "voice": voice, "mcp": servers, "tables": tables, "knowledge": knowledge}
+    )
 
 
 def _require_credentials(settings: Settings, document: Document) -> None:

@@ -3,26 +3,29 @@
 import re
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 from urllib.parse import urlsplit
 from zoneinfo import ZoneInfo
 
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
-from chatagents.domain.fields import Handles, MisplacedError, ModelName, Seconds, Section, Slug, Tier, listed, word
-from chatagents.domain.secrets import REFERENCE
+from chatagents.domain.fields import (
+    Handle,
+    Handles,
+    MisplacedError,
+    ModelName,
+    Seconds,
+    Section,
+    Slug,
+    Tier,
+    listed,
+    word,
+)
+from chatagents.domain.secrets import REFERENCE, credentials_in
 from chatagents.domain.text import QUOTES, suggest
+from chatagents.domain.tool_names import RESERVED
+from chatagents.settings.connections import Action, Knowledge, McpServer, Table, Url, Web
 from chatagents.settings.presets import PRESETS, preset_key
-
-BUILTIN_TOOLS = ("ask_user", "request_approval", "send_update", "send_file", "delegate", "escalate", "propose_change")
-ROUTING_TOOLS = ("route_to", "hand_back")
-
-
-def _web_address(url: str) -> str:
-    parts = urlsplit(url := url.strip(QUOTES + " "))
-    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
-        raise ValueError("this is not a web address. Start it with http:// or https://.")
-    return url
 
 
 def _credential(value: str) -> str:
@@ -31,7 +34,6 @@ def _credential(value: str) -> str:
     return value
 
 
-Url = Annotated[str, AfterValidator(_web_address)]
 Credential = Annotated[str, AfterValidator(_credential), Field(repr=False)]
 
 
@@ -132,54 +134,6 @@ class Provider(Section):
         return self.timeout or (600 if self.is_self_hosted else 300 if self.speaks_responses else 120)
 
 
-Method = Literal["GET", "POST", "PUT", "PATCH", "DELETE"]
-
-
-class Action(Section):
-    description: str = ""
-    method: Annotated[Method, BeforeValidator(lambda method: str(method).upper())] = "POST"
-    url: Url
-    headers: dict[str, str] = Field(default_factory=dict, repr=False)
-    parameters: dict[str, Any] = Field(default_factory=dict)
-    """Held as one JSON Schema for the whole argument object."""
-    timeout: Seconds = 30
-    irreversible: bool = False
-    public: bool = False
-
-    @field_validator("parameters", mode="after")
-    @classmethod
-    def _as_schema(cls, given: dict[str, Any]) -> dict[str, Any]:
-        from jsonschema import Draft202012Validator, SchemaError
-
-        whole = given.get("type") == "object"
-        schema = given if whole else _object_schema(given)
-        try:
-            Draft202012Validator.check_schema(schema)
-        except SchemaError as error:
-            path = list(error.path)[0 if whole else 1 :]
-            raise MisplacedError(f"{error.message}. Write JSON Schema, like {{type: string}}.", *path) from None
-        return {"additionalProperties": False} | schema
-
-    @property
-    def secrets(self) -> tuple[str, ...]:
-        """The names of those in the vault that it uses."""
-        return tuple(dict.fromkeys(map(str.lower, REFERENCE.findall(" ".join([self.url, *self.headers.values()])))))
-
-    @property
-    def argument_schema(self) -> dict[str, Any]:
-        return self.parameters or {"type": "object", "properties": {}, "additionalProperties": False}
-
-
-def _object_schema(parameters: dict[str, Any]) -> dict[str, Any]:
-    properties, required = {}, []
-    for name, given in parameters.items():
-        schema = dict(given) if isinstance(given, dict) else {"type": given}
-        if not schema.pop("optional", False) and "default" not in schema:
-            required.append(name)
-        properties[name] = schema
-    return {"type": "object", "properties": properties, "required": required}
-
-
 class Voice(Section):
     model: str = ""
     provider: Slug | None = None
@@ -228,6 +182,7 @@ class Settings(Section):
     data_dir: Path = Path("data")
     database: str = Field(default="", repr=False)
     agents_dir: Path = Path("agents")
+    skills_dir: Path = Path("skills")
     timezone: str = "UTC"
     admins: Handles = ()
     members: Handles = ()
@@ -237,6 +192,11 @@ class Settings(Section):
     providers: dict[Slug, Provider] = Field(default_factory=dict)
     tiers: dict[Tier, Annotated[tuple[ModelName, ...], BeforeValidator(listed)]] = Field(default_factory=dict)
     actions: dict[Slug, Action] = Field(default_factory=dict)
+    mcp: dict[Slug, McpServer] = Field(default_factory=dict)
+    tables: dict[Slug, Table] = Field(default_factory=dict)
+    profiles: dict[Handle, dict[Slug, str]] = Field(default_factory=dict)
+    knowledge: Knowledge = Knowledge()
+    web: Web = Web()
     voice: Voice = Voice()
     http: Http = Http()
     limits: Limits = Limits()
@@ -261,8 +221,13 @@ class Settings(Section):
         for tier, chain in self.tiers.items():
             for index, model in enumerate(chain):
                 self.check_provider(model, "tiers", tier, index)
-        for name in self.actions.keys() & {*BUILTIN_TOOLS, *ROUTING_TOOLS}:
+        for name in self.actions.keys() & set(RESERVED):
             raise MisplacedError("a built-in tool has this name. Choose another.", "actions", name)
+        for name in self.mcp:
+            if problem := self.server_name_problem(name):
+                raise MisplacedError(problem, "mcp", name)
+        if self.knowledge.provider:
+            self.check_provider(self.knowledge.provider, "knowledge", "provider")
         if self.voice.provider:
             self.check_provider(self.voice.provider, "voice", "provider")
         if self.telegram.mode == "webhook" and not self.http.public_url:
@@ -278,26 +243,33 @@ class Settings(Section):
             fix = suggest(provider, self.providers)
             raise MisplacedError(f"there is no provider `{provider}` in the settings. {fix}", *path)
 
-    def secret_values(self) -> Iterable[str]:
-        return (value for value in self._credentials() if not REFERENCE.search(value))
+    def server_name_problem(self, name: str) -> str | None:
+        """A server's tools are named `<server>_<tool>`, and none of those may be taken for another tool."""
+        others = [*RESERVED, *self.actions, *(each for each in self.mcp if each != name)]
+        if len(name) > 20:
+            return "a server's name has up to 20 characters. Shorten it."
+        if name in others or any(name.startswith(f"{each}_") or each.startswith(f"{name}_") for each in self.mcp):
+            return "a tool or another server has this name, or the start of it. Choose another."
+        return None
 
-    def _credentials(self) -> Iterable[str]:
+    def connection_of(self, grant: str) -> Action | McpServer | None:
+        """What a tool, or a whole server, is connected to."""
+        return self.actions.get(grant) or self.mcp.get(self.server_of(grant) or "")
+
+    def server_of(self, grant: str) -> str | None:
+        if grant in RESERVED or grant in self.actions:
+            return None
+        return next((name for name in self.mcp if f"{grant}_".startswith(f"{name}_")), None)
+
+    def secret_values(self) -> Iterable[str]:
         yield from (self.telegram.token, self.slack.bot_token, self.slack.app_token, self.slack.signing_secret)
-        urls = [self.database]
+        urls = [self.database, *(table.database for table in self.tables.values())]
         for provider in self.providers.values():
             urls.append(provider.base_url)
             # Keyless servers are given words such as `not-needed`, which must stay readable in chat.
-            if not re.fullmatch("[a-z-]{0,12}", provider.api_key):
+            if not (re.fullmatch("[a-z-]{0,12}", provider.api_key) or REFERENCE.search(provider.api_key)):
                 yield provider.api_key
-        for action in self.actions.values():
-            urls.append(action.url)
-            for header, value in action.headers.items():
-                if re.search("auth|key|token|secret|cookie|passw", header, re.IGNORECASE):
-                    yield re.sub(r"^\w+ ", "", value)
+        for connection in (*self.actions.values(), *self.mcp.values()):
+            yield from connection.credentials()
         for url in urls:
             yield from credentials_in(url)
-
-
-def credentials_in(url: str) -> list[str]:
-    in_query = re.findall(r"[?&][\w-]*(?:key|token|secret|password|sig)=([^&]+)", url, re.IGNORECASE)
-    return [each for each in (urlsplit(url).password, *in_query) if each and not REFERENCE.search(each)]

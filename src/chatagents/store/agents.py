@@ -60,8 +60,8 @@ def history(tx: Tx, agent: int) -> list[Row]:
     return tx.all(_HISTORY, agent=agent)
 
 
-def bury(tx: Tx, agent: int, slug: str) -> None:
-    """Free its slug, and cut it off from its file."""
+def rename(tx: Tx, agent: int, slug: str) -> None:
+    """This also cuts it off from its file."""
     tx.run(_RENAME, agent=agent, slug=slug, file_data=None)
 
 

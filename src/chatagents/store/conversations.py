@@ -3,8 +3,10 @@
 from msgspec.structs import replace
 from sqlalchemy import bindparam, delete, exists, select, update
 
+from chatagents.domain import scopes
 from chatagents.domain.address import Address
 from chatagents.domain.events import Moved
+from chatagents.store import holdings
 from chatagents.store.tables import conversations, inbox, moves, routes, runs
 from chatagents.store.transaction import Statement, Tx, upserting
 
@@ -39,6 +41,7 @@ def find_or_add(tx: Tx, address: Address) -> int:
 def move(tx: Tx, moved: Moved) -> None:
     new = replace(moved.old, chat=moved.chat)
     tx.run(_RECORD_MOVE, old=moved.old.handle, new=new.handle)
+    holdings.rescope(tx, scopes.of_chat(moved.old.handle), scopes.of_chat(new.handle))
     for statement in _REHOUSE:
         tx.run(statement, old=moved.old.room, new=new.room)
 

@@ -5,7 +5,9 @@ import itertools
 from msgspec import Struct
 from sqlalchemy import bindparam, func, or_, select, update
 
+from chatagents.domain import scopes
 from chatagents.domain.people import Standing
+from chatagents.store import holdings, knowledge, tables
 from chatagents.store.tables import files, identities, people, runs
 from chatagents.store.transaction import Row, Statement, Tx, binds, inserting, upserting
 
@@ -26,7 +28,7 @@ _EVERYONE = Statement(_with_identities.order_by(people.c.id, identities.c.handle
 _MERGE = [
     *(
         Statement(update(table).where(table.c.person_id == bindparam("old")).values(person_id=bindparam("new")))
-        for table in (identities, runs, files)
+        for table in (identities, runs, files, tables.holdings, tables.documents)
     ),
     Statement(
         update(people)
@@ -75,6 +77,8 @@ def everyone(tx: Tx) -> list[Record]:
 def merge(tx: Tx, old: int, new: int) -> None:
     for statement in _MERGE:
         tx.run(statement, old=old, new=new)
+    for store in (holdings, knowledge):
+        store.rescope(tx, scopes.of_person(old), scopes.of_person(new))
 
 
 def split_off(tx: Tx, handle: str, name: str, standing: Standing) -> None:

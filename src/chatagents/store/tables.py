@@ -4,7 +4,7 @@ from typing import Any
 
 from sqlalchemy import BigInteger, Column, Double, ForeignKey, Index, Integer, LargeBinary, MetaData, Table, Text
 
-REVISION = "0002"
+REVISION = "0003"
 """The newest migration. A database already at it opens without loading Alembic."""
 
 metadata = MetaData()
@@ -223,5 +223,47 @@ entries = Table(
     Column("name", Text, primary_key=True),
     _required("data", Text),
 )
+
+holdings = Table(
+    "holdings",
+    metadata,
+    _id(),
+    _link("agent_id", "agents"),
+    *(_required(name, Text) for name in ("scope", "kind", "name")),
+    *(_required(name, Integer) for name in ("size", "pinned")),
+    _link("person_id", "people"),
+    _required("at", Double),
+    _required("body", Text),
+    Index("ix_holdings_scope", "scope", "agent_id"),
+    Index("ix_holdings_person", "person_id", "kind"),
+    sqlite_autoincrement=True,
+)
+
+documents = Table(
+    "documents",
+    metadata,
+    _id(),
+    *(_required(name, Text) for name in ("title", "source", "scope", "category", "topics")),
+    _required("public", Integer),
+    _link("person_id", "people", nullable=True),
+    _required("stamp", Text),
+    _required("at", Double),
+    Index("ix_documents_source", "scope", "source"),
+    sqlite_autoincrement=True,  # Agents pin documents by id.
+)
+
+# Each database has a full-text index of its own on this, named passage_words, which only the migration describes.
+passages = Table(
+    "passages",
+    metadata,
+    _id(),
+    _link("document_id", "documents", index=True),
+    _required("heading", Text),
+    _required("body", Text),
+    Column("vector", LargeBinary),
+    sqlite_autoincrement=True,
+)
+_new = passages.c.vector.is_(None)
+Index("ix_passages_new", passages.c.id, sqlite_where=_new, postgresql_where=_new)
 
 cache = Table("cache", metadata, Column("key", Text, primary_key=True), _required("value", Text))

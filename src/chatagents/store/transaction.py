@@ -76,7 +76,7 @@ def upserting(table: Table, *unique: str, update: Callable[[Any], dict[str, Any]
 class Tx:
     def __init__(self, cursor: DBAPICursor, dialect: Dialect, now: float) -> None:
         self._cursor, self._dialect = cursor, dialect
-        self.now = now
+        self.now, self.dialect = now, dialect.name
         self.committed: list[Callable[[], object]] = []
 
     def after(self, callback: Callable[[], object]) -> None:

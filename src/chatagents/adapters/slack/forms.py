@@ -45,7 +45,7 @@ def read(view: Json) -> tuple[dict[str, str], tuple[str, ...], dict[str, str]]:
 
 
 def _input(field: Field) -> Json:
-    element: Json = {"type": "plain_text_input", "multiline": field.kind == "text"}
+    element: Json = {"type": "plain_text_input", "multiline": field.kind in ("text", "file")}
     if field.kind == "choice":
         options = [{"text": plain_text(one_line(each, 75)), "value": each} for each in field.choices[:MOST_OPTIONS]]
         element = {"type": "static_select", "options": options}

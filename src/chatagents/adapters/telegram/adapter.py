@@ -37,7 +37,9 @@ class TelegramAdapter:
         self.bot = self.name = ""
 
     async def connect(self) -> None:
-        self._me = await checks.identify(self._api)
+        known, self._me = self._me, await checks.identify(self._api)
+        if known:  # It was only asked whether its token still works.
+            return
         self.bot, self.name = str(self._me["id"]), f"@{self._me['username']}"
         log.info("Connected to Telegram as @%s", self._me["username"])
         if (privacy := checks.privacy(self._me)).state != "ok":

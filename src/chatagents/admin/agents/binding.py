@@ -1,22 +1,19 @@
-"""Ties agents to chats, opens those to guests, and gives an agent a bot of its own."""
+"""Ties agents to chats, and opens those to guests."""
 
 import contextlib
 from typing import get_args
 
 from chatagents.admin import lookup
 from chatagents.admin.agents.changes import merged, propose
-from chatagents.admin.screens import pick
+from chatagents.admin.screens import Row, pick, show_list
 from chatagents.admin.words import Words, amended, one_of
-from chatagents.admin.workspace.rulebook import set_rule, store_secret
-from chatagents.domain.adapter import DeliveryError, UnreachableError
-from chatagents.domain.address import Address, direct_spot
+from chatagents.admin.workspace.rulebook import set_rule
 from chatagents.domain.agent import Agent, Mode
-from chatagents.domain.content import Answer, Card
+from chatagents.domain.content import Card
 from chatagents.domain.fields import as_handle
-from chatagents.domain.forms import Field
 from chatagents.domain.text import dollars
 from chatagents.orchestrator.desk import CHAT_NAMES, chat_name
-from chatagents.orchestrator.order import Next, Order, RefusalError
+from chatagents.orchestrator.order import Order, RefusalError
 from chatagents.store import entries
 
 MODES: tuple[str, ...] = get_args(get_args(Mode)[0])
@@ -33,24 +30,45 @@ def bind(order: Order) -> None:
         _pick_privately(order, chat, [each for each in order.roster.specialists if each.status != "archived"])
     agent = lookup.agent_among(order, words, lookup.known_agents(order), _nameable(order))
     mode = one_of(order, "mode", words.take() or "mention", MODES)
-    order = amended(order, rest=f"{agent.slug} {mode} {chat}")
+    order = _fit_for(amended(order, rest=f"{agent.slug} {mode} {chat}"), agent)
     others = dict.fromkeys(_spellings(order, agent, chat))
     notes = [_MEANING[mode], *["Only its owner will get answers there."] * (agent.audience == "personal")]
     notes += ["The Orchestrator and unbound agents will no longer answer there."] * (not _bound(order, chat))
-    propose(order, agent, merged(agent, {"channels": others | {chat: mode}}), notes=notes)
+    propose(
+        order,
+        agent,
+        merged(agent, {"channels": others | {chat: mode}}),
+        notes=notes,
+        done=f"{agent.title} is bound to {chat_name(order.tx, chat)}.",
+    )
 
 
 def unbind(order: Order) -> None:
+    if not (order.command.chat or ":" in order.command.rest):
+        named = [lookup.agent(order, Words(order.command.rest))] if order.command.rest else order.roster.specialists
+        options = (
+            (f"{each.title} in {chat_name(order.tx, chat)}", f"/unbind {each.slug} {chat}")
+            for each in named
+            for chat in each.channels
+        )
+        show_list(order, "Which binding should end?", [Row("", option) for option in options], "There is none.")
+        return
     chat, words = _chat_and_words(order, "/unbind")
     if not (bound := _bound(order, chat)):
         raise RefusalError("No agent is bound to that chat.")
     if not words and bound[1:]:
         _pick_privately(order, chat, bound)
     agent = lookup.agent_among(order, words, bound) if words else bound[0]
-    order = amended(order, rest=f"{agent.slug} {chat}")
+    order = _fit_for(amended(order, rest=f"{agent.slug} {chat}"), agent)
     closes = [] if bound[1:] else _open_as(order, chat)
     notes = ["The chat will be closed to guests."] * bool(closes)
-    propose(order, agent, merged(agent, {"channels": dict.fromkeys(_spellings(order, agent, chat))}), notes=notes)
+    propose(
+        order,
+        agent,
+        merged(agent, {"channels": dict.fromkeys(_spellings(order, agent, chat))}),
+        notes=notes,
+        done=f"{agent.title} has left {chat_name(order.tx, chat)}.",
+    )
     for spelling in closes:
         set_rule(order, "open_chats", spelling, None)
 
@@ -81,75 +99,23 @@ def guests(order: Order) -> None:
     order.say(f"{name} is now {'closed' if is_open else 'open'} to guests.")
 
 
-def own_bot(order: Order, words: Words) -> Next:
-    order.require_admin("give an agent its own bot")
-    agent = lookup.managed_agent(order, words)
-    if not words and agent.bot:
-        options = (("Send test", "test"), ("New token", "token"), ("Remove the bot", "remove"))
-        pick(order, f"{agent.title} has its own bot", options, "")
-    match one_of(order, "choice", words.take() or "token", ("token", "test", "remove")):
-        case "test":
-            return _send_test(order, agent)
-        case "remove":
-            propose(order, agent, merged(agent, {"bot": None}))
-        case _:
-            _set_token(order, agent)
-    return None
-
-
-def _set_token(order: Order, agent: Agent) -> None:
-    field = Field("token", "What is the bot's token?", "secret", "Send /newbot to @BotFather in Telegram to get one.")
-    sealed, name = order.form(f"A bot for {agent.title}", field)["token"], f"{agent.slug[:43]}-bot"
-    order = amended(order, answers=order.command.answers | {"new_secret": name})
-    if agent.bot == name:
-        order.confirm(Card("Its bot will restart with it.", f"Replace the bot token of {agent.title}?"), sealed)
-    else:
-        propose(order, agent, merged(agent, {"bot": name}), notes=["The token goes into the vault."])
-    store_secret(order, name, sealed, [order.rules.settings.telegram.host])
-    order.say("I'm connecting its bot, and will tell you how that goes.")
-
-
-def _send_test(order: Order, agent: Agent) -> Next:
-    running = [
-        bot for key, bot in order.core.voice.bots.running.items() if order.roster.own_bots.get(key) == agent.slug
-    ]
-    if not running:
-        raise RefusalError(f"{agent.title} has no running bot. `/agent bot {agent.slug} token` sets one up.")
-    bot = running[0]
-    users = [handle.partition(":")[2] for handle in order.person.handles if handle.startswith(f"{bot.platform}:")]
-    if not users:
-        raise RefusalError(
-            f"{bot.name} is running, but I don't know you there, "
-            "so I can't send you a test. `/link` joins your accounts."
-        )
-
-    async def send() -> None:
-        try:
-            for part in bot.draw(Answer(agent.label, "This is a test. You can talk to me here.")):
-                await bot.send(direct_spot(bot.platform, bot.bot, users[0]), part)
-        except UnreachableError:
-            raise RefusalError(
-                f"{bot.name} can't write to you until you open a chat with it and press Start."
-            ) from None
-        except DeliveryError as error:
-            raise RefusalError(f"{bot.name} could not send the test: {error}") from None
-
-    return order.later(send, lambda order, _: order.say(f"{bot.name} has sent you a test."))
-
-
 def _chat_and_words(order: Order, usage: str) -> tuple[str, Words]:
     """The chat that the last word names, or else the one in which the command was typed."""
     before, _, last = f" {order.command.rest}".rpartition(" ")
     with contextlib.suppress(ValueError):
         return order.roster.latest(as_handle(last)), Words(before)
-    place: Address = order.typed_at.address
-    if place.direct:
+    if not (chat := order.command.chat):
         raise RefusalError(
             f"Type `{usage}` in the group or channel, or add that chat's id, which `/whoami` shows there."
         )
     if order.message and order.message.chat_name:
-        entries.put(order.tx, CHAT_NAMES, place.handle, order.message.chat_name)
-    return place.handle, Words(order.command.rest)
+        entries.put(order.tx, CHAT_NAMES, chat, order.message.chat_name)
+    return order.roster.latest(chat), Words(order.command.rest)
+
+
+def _fit_for(order: Order, agent: Agent) -> Order:
+    """The chat itself sees the change only if everyone in it may know of the agent."""
+    return order if agent.audience == "everyone" and not order.roster.is_exposed(order.spot) else order.privately()
 
 
 def _pick_privately(order: Order, chat: str, agents: list[Agent]) -> None:

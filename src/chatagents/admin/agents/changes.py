@@ -34,6 +34,7 @@ def propose(
     trims: bool = False,
     notes: Sequence[str] = (),
     note: str = "",
+    done: str = "",
 ) -> Agent:
     """Change `agent`, or make one. With `trims`, what takes an admin is left out, and not refused."""
     stored = agents.by_slug(order.tx, agent.slug) if agent else None
@@ -53,13 +54,25 @@ def propose(
     card = Card(
         "\n".join([*notes, *_warnings(order, agent, wanted), *_left_out(left_out)]),
         f"Change {agent.title}?" if agent else f"Create {wanted.name or slug}?",
-        (*([] if agent else [("slug", slug)]), *facts, *([("note", note)] if note else [])),
+        (
+            ("agent", lookup.identified(order, agent)) if agent else ("slug", slug),
+            *facts,
+            *([("note", note)] if note else []),
+        ),
         text,
     )
     order.confirm(card, (agent and (agent.id, agent.version), slug, wanted.fields()), takes_note=True)
     changed = save(order, slug, wanted.fields(), note)
     if agent:
-        order.say(f"{changed.title} is now at version {changed.version}.")
+        order.say(f"{done or f'{changed.title} is changed.'} That is version {changed.version}.")
+        if agent.owner and agent.owner not in order.person.handles:
+            news = (
+                f"{order.person.name} has changed your agent {agent.title}: "
+                f"{', '.join(name for name, _ in facts) or 'its text'}."
+            )
+            order.core.voice.tell_person(
+                order.tx, order.roster.person_by_handle(order.tx, agent.owner), one_line(news, 500)
+            )
     else:
         options = [("Talk to it", f"/ask {slug}"), ("Settings", f"/agent show {slug}"), ("Tools", f"/tools {slug}")]
         order.say(f"{changed.label} is created, as {slug}.", *options)
@@ -78,7 +91,9 @@ def validated(fields: Fields) -> Definition:
         return Definition.model_validate(fields)
     except ValidationError as failure:
         problems = dict.fromkeys(one_line(located(*explained(error)), 300) for error in failure.errors()[:5])
-        raise RefusalError("\n".join(problems), field=str(next(iter(failure.errors()[0]["loc"]), ""))) from None
+        raise RefusalError(
+            _for_chat("\n".join(problems)), field=str(next(iter(failure.errors()[0]["loc"]), ""))
+        ) from None
 
 
 def merged(agent: Agent, changes: Fields) -> Fields:
@@ -129,14 +144,16 @@ def _permitted(order: Order, agent: Agent | None, wanted: Definition, trims: boo
     if not agent and len(lookup.managed_agents(order)) >= MOST_OWNED:
         raise RefusalError(f"You have {counted(MOST_OWNED, 'agent')}, which is the most. `/agent delete` makes room.")
     was = agent or validated({"briefing": "-"} | as_own(order))
-    fields, refused = within_an_owners_rights(was, wanted, order.rules, order.core.runtime.toolbox.tools)
+    authors = [version.author for version in agents.history(order.tx, agent.id)] if agent else []
+    untouched = all(author.endswith(tuple(f"({handle})" for handle in order.person.handles)) for author in authors)
+    fields, refused = within_an_owners_rights(was, wanted, order.rules, order.core.runtime.toolbox.tools, untouched)
+    # An agent that others use would be offered to the other agent's runs, which is for that one's owner to decide.
+    bosses = lookup.known_agents(order) if was.audience == "personal" else lookup.managed_agents(order)
+    if (boss := fields.get("reports_to")) not in (None, was.reports_to, *(each.slug for each in bosses)):
+        fields = {key: value for key, value in (fields | {"reports_to": was.reports_to}).items() if value is not None}
+        refused += ["reports_to"] * (not trims or boss in [each.slug for each in lookup.known_agents(order)])
     if refused and not trims:
         raise ForbiddenError(f"Only an admin can make that change to {', '.join(refused)}.")
-    if (
-        fields.get("reports_to") not in (None, was.reports_to, *(each.slug for each in lookup.known_agents(order)))
-        and trims
-    ):
-        del fields["reports_to"]
     return validated(fields), refused
 
 
@@ -157,7 +174,14 @@ def _check(order: Order, slug: str, agent: Agent | None, wanted: Definition) -> 
             )
     for error in errors:
         hides_names = not order.by_admin and "is a loop" in str(error)
-        raise RefusalError(one_line(located(error.path, "that would make a loop." if hides_names else str(error)), 500))
+        raise RefusalError(
+            one_line(located(error.path, "that would make a loop." if hides_names else _for_chat(str(error))), 500)
+        )
+
+
+def _for_chat(problem: str) -> str:
+    """Without the advice that is meant for a file."""
+    return re.sub(r" Remove this key\.| Change it\.", "", re.sub(r"Add `(\w+): [\w:]+`", r"Set its \1 first", problem))
 
 
 def _left_out(refused: list[str]) -> list[str]:
@@ -171,6 +195,8 @@ def _warnings(order: Order, agent: Agent | None, wanted: Definition) -> list[str
     if agent and agent.channels and wanted.status == "archived" != agent.status:
         found.append("Its chats will go back to the Orchestrator, unless another agent is bound to them.")
     for chat in wanted.channels.keys() - (agent.channels.keys() if agent else set()):
-        if order.roster.latest(chat) in map(order.roster.latest, order.rules.open_chats):
+        if wanted.audience != "personal" and order.roster.latest(chat) in map(
+            order.roster.latest, order.rules.open_chats
+        ):
             found.append("That chat is open to guests, who will reach this agent too.")
     return found

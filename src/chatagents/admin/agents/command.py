@@ -1,6 +1,6 @@
 """`/agent` and what can follow it."""
 
-from chatagents.admin.agents import binding, creating, drafting, editing, listing, templates
+from chatagents.admin.agents import creating, drafting, editing, listing, own_bot, templates
 from chatagents.admin.words import Handler, dispatch
 from chatagents.orchestrator.order import Next, Order
 
@@ -22,7 +22,7 @@ _HANDLERS: dict[str, Handler] = {
     "deactivate off": editing.switch_to("inactive"),
     "archive": editing.switch_to("archived"),
     "delete remove": editing.delete,
-    "bot": binding.own_bot,
+    "bot": own_bot.command,
 }
 
 

@@ -1,16 +1,18 @@
 """Makes an agent: from a form, a template, another agent or a file."""
 
+import re
 from pathlib import Path
 
-from chatagents.admin import agent_files, lookup
+from chatagents.admin import agent_files, lookup, uploads
 from chatagents.admin.agents import drafting, templates
 from chatagents.admin.agents.changes import as_own, propose, slug_from, validated
 from chatagents.admin.words import Words, amended
 from chatagents.domain.adapter import SetupError
+from chatagents.domain.agent import Definition
 from chatagents.domain.events import Command, Draft, Message
 from chatagents.domain.files import extension
 from chatagents.domain.forms import Field
-from chatagents.domain.text import unquoted
+from chatagents.domain.text import nearest, unquoted
 from chatagents.orchestrator.core import Visit
 from chatagents.orchestrator.order import Order, RefusalError
 from chatagents.store import files
@@ -34,7 +36,7 @@ _WAYS = (
 def new(order: Order, words: Words) -> None:
     if draft := order.command.draft:
         propose(order, None, _for_whom(order) | draft.changes, slug=words.rest, trims=True, note=draft.note)
-    elif _attached(order):
+    elif uploads.is_given(order):
         from_file(order, words)
     elif not words:
         order.say("How do you want to make it?", *_WAYS)
@@ -70,16 +72,10 @@ def copy(order: Order, words: Words) -> None:
 
 def from_file(order: Order, words: Words) -> None:
     if (draft := order.command.draft) is None:
-        if attached := _attached(order):
-            name, text = attached
-        else:
-            field = Field(
-                "file",
-                "Send the agent's file, or paste its text.",
-                "text",
-                "Settings between --- lines, then the briefing.",
-            )
-            name, text = "", order.form("Import an agent", field)["file"]
+        order, files = uploads.uploaded(order, "Import an agent", "Settings between --- lines, then the briefing.")
+        if files[1:]:
+            raise RefusalError("Send one agent file at a time.")
+        name, text = "" if files[0][0] == uploads.PASTED else files[0][0], files[0][1]
         draft = Draft(_read(name, text))
         slug = slug_from(words.rest or Path(name).stem or draft.changes.get("name", ""))
         order, words = amended(order, rest=f"import {slug}", draft=draft, answers={}), Words(slug)
@@ -108,6 +104,7 @@ _KEPT_ON_IMPORT = (
     "secrets",
     "bot",
     "borrowed",
+    "tables",
 )
 
 
@@ -117,8 +114,12 @@ def implied_by(visit: Visit, message: Message) -> Command | None:
     if message.text or not message.spot.address.direct or len(attached) != 1 or extension(attached[0].name) != "md":
         return None
     try:
-        fields = _read(attached[0].name, files.body(visit.tx, attached[0]).decode())
-    except RefusalError:
+        fields = _read(attached[0].name, text := files.body(visit.tx, attached[0]).decode())
+    except RefusalError as refusal:
+        front_matter = re.match(r"\s*-{3,}\n(.*?)\n-{3,}", text[:5000], re.DOTALL)
+        keys = re.findall(r"(?m)^(\w+):", front_matter[1]) if front_matter else ()
+        if any(nearest(key, Definition.model_fields) for key in keys) and "title" not in keys:
+            visit.tell(f"I'm passing that on as a document. If it is an agent's file, it has a mistake:\n{refusal}")
         return None
     return Command("agent", "import") if fields.keys() - {"briefing"} else None
 
@@ -151,17 +152,8 @@ def _name(words: Words) -> Fields:
     return {"name": unquoted(words.rest)} if words else {}
 
 
-def _attached(order: Order) -> tuple[str, str] | None:
-    enclosed = order.message.enclosed if order.message else None
-    for file in enclosed.files if enclosed else ():
-        if file.is_image or len(enclosed.files if enclosed else ()) > 1:
-            raise RefusalError("Send one agent file at a time, as a Markdown document.")
-        return file.name, files.body(order.tx, file).decode()
-    return None
-
-
 def _read(name: str, text: str) -> Fields:
     try:
-        return validated(agent_files.parse(Path(name or "the text"), "", text).fields).fields()
+        return validated(agent_files.parse(Path(name or "line"), "", text).fields).fields()
     except SetupError as problem:
         raise RefusalError(str(problem)[:2000], field="file") from None

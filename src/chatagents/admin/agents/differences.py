@@ -1,16 +1,17 @@
 """Shows a definition, and how one differs from another."""
 
 import difflib
+import itertools
 from collections.abc import Iterator
 from typing import Any
 
 from chatagents.admin import lookup
-from chatagents.domain.agent import Definition
+from chatagents.domain.agent import Definition, TableGrant
 from chatagents.domain.text import spelled_out
 from chatagents.orchestrator.desk import chat_name
 from chatagents.orchestrator.order import Order
 
-LONGEST_BESIDE = 160
+LONGEST_BESIDE, MOST_COMPARED = 160, 400
 _PEOPLE = ("owner", "allowed", "barred", "approvers", "escalate_to")
 _BLANK = Definition(briefing="-")
 
@@ -44,9 +45,19 @@ def between(
     return facts, spelled_out("\n\n".join(blocks))
 
 
+def _alike_at_the_start(one: list[str], other: list[str]) -> int:
+    return sum(itertools.takewhile(bool, map(str.__eq__, one, other)))
+
+
 def _changed_lines(before: str, after: str) -> Iterator[str]:
-    lines = difflib.unified_diff(before.split("\n"), after.split("\n"), lineterm="", n=1)
-    for number, line in enumerate(lines):
+    old, new = before.split("\n"), after.split("\n")
+    same_start = _alike_at_the_start(old, new)
+    same_end = _alike_at_the_start(old[same_start:][::-1], new[same_start:][::-1])
+    old, new = (lines[max(0, same_start - 1) : len(lines) - max(0, same_end - 1)] for lines in (old, new))
+    if len(old) + len(new) > MOST_COMPARED:  # Comparing takes time by the cube of the length, at worst.
+        yield from (*(f"- {line}" for line in old), *(f"+ {line}" for line in new))
+        return
+    for number, line in enumerate(difflib.unified_diff(old, new, lineterm="", n=1)):
         if number > 2:
             yield "  …" if line.startswith("@@") else f"{line[0]} {line[1:]}"
 
@@ -57,16 +68,35 @@ def _flat(order: Order, agent: Definition) -> dict[str, str]:
     for key, value in agent.model_dump(mode="json", include=set(Definition.model_fields)).items():
         if key == "channels":
             flat |= {f"in the chat {_named_chat(order, chat)}": mode for chat, mode in value.items()}
+        elif key == "tables":
+            flat |= {f"tables.{table}": _ceiling(grant) for table, grant in agent.tables.items()}
         elif isinstance(value, dict):
             flat |= {f"{key}.{part}": _in_words(each) for part, each in value.items()}
         elif key in _PEOPLE and value:
             flat[key] = ", ".join(_named(order, each) for each in (value if isinstance(value, list) else [value]))
         elif key not in ("visibility", "borrowed"):
             flat[key] = _in_words(value)
+    flat["knowledge.scope"] = (
+        agent.knowledge_scope if agent.knowledge.scope or "search_knowledge" in agent.tools else ""
+    )
     return {
-        key: "reads run, writes ask" if key.startswith("tools.") and value == "default" else value
+        key: "granted (a write asks first)" if key.startswith("tools.") and value == "default" else value
         for key, value in flat.items()
     }
+
+
+def _ceiling(grant: TableGrant) -> str:
+    parts = [
+        f"reads {', '.join(grant.columns) or 'every registered column'}",
+        f"where {grant.where}" * bool(grant.where),
+        f"{grant.rows} rows",
+    ]
+    parts += [
+        f"{verb}s {', '.join(columns)}"
+        for verb, columns in (("insert", grant.insert), ("update", grant.update))
+        if columns
+    ]
+    return "; ".join(filter(None, parts))
 
 
 def _named(order: Order, handle: str) -> str:
@@ -80,7 +110,7 @@ def _named_chat(order: Order, chat: str) -> str:
 
 def _in_words(value: Any) -> str:
     if isinstance(value, list):
-        return "; ".join(value)
+        return "; ".join(map(str, value))
     if isinstance(value, bool):
         return "on" if value else "off"
     return f"{value:.10g}" if isinstance(value, float) else "" if value is None else str(value)

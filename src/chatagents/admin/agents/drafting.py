@@ -11,10 +11,10 @@ from chatagents.domain.fields import TIERS, plain_key
 from chatagents.domain.forms import Field
 from chatagents.domain.outcomes import Concluded, Outcome
 from chatagents.domain.text import one_line
+from chatagents.domain.tool_names import MEMBERS_TOOLS
 from chatagents.orchestrator.order import STALE, Order, RefusalError
 from chatagents.runtime.arguments import LONGEST_ARGUMENTS
 from chatagents.runtime.tools.tool import TEXT, Tool, ToolError, Use, takes
-from chatagents.settings.schema import BUILTIN_TOOLS
 
 PROPOSED = "Shown to the person. Nothing changes unless they press Apply."
 MOST_TOOLS_LISTED = 60
@@ -50,9 +50,16 @@ def edit(order: Order, words: Words) -> None:
 def _ask_builder(order: Order, request: str, subject: Agent | None) -> None:
     if order.roster.agents[BUILDER].status != "active":
         raise RefusalError("The Builder is switched off, so plain words can't be used. `/agent` shows the other ways.")
-    tools = order.core.runtime.toolbox.tools
-    grantable = [*BUILTIN_TOOLS, *(order.rules.settings.actions if order.by_admin else order.rules.offers)]
-    lines = [f"- {name}: {one_line(tools[name].description, 100)}" for name in grantable if name in tools]
+    tools = order.core.runtime.toolbox.grantable
+    grantable = [
+        *MEMBERS_TOOLS,
+        *([*order.rules.settings.actions, *order.rules.settings.mcp] if order.by_admin else order.rules.offers),
+    ]
+    lines = [
+        f"- {name}: {one_line(tools[name].description, 100)}"
+        for name in grantable
+        if name in tools and not tools[name].group and not tools[name].implied_by and name != "close_work"
+    ]
     text = "\n".join([request, "", "Tools that can be granted:", *lines[:MOST_TOOLS_LISTED]])
     spot, about = order.spot.in_private(), (subject.slug, subject.version) if subject else None
     task = Task(

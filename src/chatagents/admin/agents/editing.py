@@ -16,11 +16,18 @@ from chatagents.domain.forms import Field
 from chatagents.domain.prompts import Approval, Escalation, Question, Verdict
 from chatagents.domain.text import unquoted
 from chatagents.orchestrator.order import Order, RefusalError
-from chatagents.store import agents, entries, prompts
+from chatagents.store import agents, entries, holdings, prompts
 
-_PARTS = {"budget": Budget.model_fields, "bounds": Bounds.model_fields, "mandate": Mandate.model_fields}
+_PARTS = {
+    "budget": Budget.model_fields,
+    "bounds": Bounds.model_fields,
+    "mandate": Mandate.model_fields,
+    "knowledge": ("scope", "categories", "topics"),
+}
 _FIRST = ("briefing", "description", "name", "icon", "status", "tier", "visibility", "team", "owner", "approvers")
-_SETTABLE = [key for key in dict.fromkeys([*_FIRST, *Definition.model_fields]) if key not in ("borrowed", "channels")]
+_SETTABLE = [
+    key for key in dict.fromkeys([*_FIRST, *Definition.model_fields]) if key not in ("borrowed", "channels", "tables")
+]
 FIELDS = [name for key in _SETTABLE for name in ([f"{key}.{part}" for part in _PARTS[key]] if key in _PARTS else [key])]
 _TEXTS = ("briefing", "description", "examples", "mandate.owns", "mandate.alone", "mandate.escalate")
 _NUMBERS = re.compile(r"temperature|top_p|.*_penalty|max_.*|history|budget\..*|bounds\.usd|minutes_saved|hourly_rate")
@@ -30,8 +37,14 @@ _CHOICES: dict[str, tuple[str, ...]] = {
     "visibility": ("personal", "team", "everyone"),
     "rank": ("ceo", "supervisor", "worker"),
     "tier": TIERS,
+    "knowledge.scope": ("personal", "team", "company"),
     "voice": ("on", "confirm", "off"),
     **dict.fromkeys(("show_cost", "bounds.irreversible", "bounds.spending"), _ON_OFF),
+}
+_ELSEWHERE = {
+    "slug": "`/agent copy` makes one with another",
+    "channels": "`/bind` and `/unbind` change them",
+    "tables": "`/tables` grants them",
 }
 _UNSET = ("default", "clear", "unset", "none", "nobody", "-")
 
@@ -40,13 +53,11 @@ def set_field(order: Order, words: Words) -> None:
     agent = lookup.managed_agent(order, words)
     if not words:
         pick(order, f"What should change in {agent.title}?", ((name, name) for name in FIELDS), "")
-    spoken = {re.sub("[._]", " ", name): name for name in FIELDS}
-    name = spoken.get(words.take_phrase(spoken) or "") or words.take().rstrip("=")
+    name = words.take_phrase(FIELDS) or words.take().rstrip("=")
     key, _, part = name.partition(".")
     name = ".".join(filter(None, (key := plain_key(key), part if key == "tools" else plain_key(part))))
-    if key in ("slug", "channels"):
-        fix = "`/agent copy` makes one with another" if key == "slug" else "`/bind` and `/unbind` change them"
-        raise RefusalError(f"That is not set this way: {fix}.")
+    if key in _ELSEWHERE:
+        raise RefusalError(f"That is not set this way: {_ELSEWHERE[key]}.")
     if not (key == "tools" and part):
         name = one_of(order, "field", "mandate.owns" if name == "mandate" else name, FIELDS)
     text = re.sub(r"^(=|to(?= ))\s*", "", words.rest) if name not in _TEXTS else words.rest
@@ -64,13 +75,10 @@ def set_field(order: Order, words: Words) -> None:
 
 def with_secrets(order: Order, agent: Agent, grants: dict[str, str | None]) -> dict[str, Any]:
     """Changes to an agent's tools. An admin's bring along the secrets that those tools need."""
-    actions = order.rules.settings.actions
-    needed = [
-        name
-        for tool, grant in grants.items()
-        if grant not in (None, "deny") and tool in actions
-        for name in actions[tool].secrets
-    ]
+    connections = (
+        order.rules.settings.connection_of(tool) for tool, grant in grants.items() if grant not in (None, "deny")
+    )
+    needed = [name for connection in connections if connection for name in connection.secrets]
     known = [name for name in needed if order.by_admin and name in order.rules.secrets]
     return {"tools": grants, "secrets": list(dict.fromkeys([*agent.secrets, *known]))}
 
@@ -103,6 +111,8 @@ def _value(order: Order, name: str, text: str) -> Any:
         return [handle for person in lookup.several_people(order, Words(text)) for handle in person.handles]
     if name in ("approvers", "escalate_to"):
         return lookup.approvers(order, text)
+    if name == "team":
+        return lookup.team(order, Words(text))
     if name == "reports_to":
         return lookup.agent(order, Words(text)).slug
     if name == "examples":
@@ -164,7 +174,7 @@ def delete(order: Order, words: Words) -> None:
         raise RefusalError(f"{agent.title} comes with the service, and can't be deleted.")
     order = amended(order, rest=f"delete {agent.slug}")
     text = (
-        "This can't be undone: its settings and its conversations go for good. Its past runs stay on record. "
+        "This can't be undone. Its memories and files are erased, and its past runs stay on record. "
         f"{order.spell(f'/agent archive {agent.slug}')} only hides it."
     )
     order.confirm(Card(text, f"Delete {agent.title}?"), (agent.id, agent.version))
@@ -177,9 +187,10 @@ def delete(order: Order, words: Words) -> None:
             order.core.voice.tell(order.tx, prompt.spot, f"{prompt.card.title}, but it was deleted, so that has ended.")
     if (stored := agents.by_slug(order.tx, agent.slug)) and stored.file_fields:
         entries.put(order.tx, DELETED_FILES, agent.slug, stored.file_fields)
-    agents.bury(order.tx, agent.id, grave := f"{agent.slug}{DELETED_MARK}{agent.id}")
+    agents.rename(order.tx, agent.id, grave := f"{agent.slug}{DELETED_MARK}{agent.id}")
     whose = {key: value for key, value in agent.fields().items() if key in ("owner", "team", "visibility")}
     save(order, grave, {"name": agent.title, "briefing": "Deleted.", "status": "archived"} | whose, "Deleted")
+    holdings.drop_all(order.tx, agent.id)
     order.record("agent_deleted", agent=agent.slug)
     order.say(f"{agent.title} is deleted.")
 

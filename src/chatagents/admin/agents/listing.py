@@ -5,12 +5,12 @@ from collections.abc import Iterator, Sequence
 
 from chatagents.admin import lookup
 from chatagents.admin.agents import differences
-from chatagents.admin.agents.rights import ADMINS_ONLY
 from chatagents.admin.screens import Row, show_list, show_text
 from chatagents.admin.words import Words, amended
 from chatagents.domain.agent import Agent
 from chatagents.domain.content import Card
 from chatagents.domain.forms import Field
+from chatagents.domain.text import folded
 from chatagents.orchestrator.access import may_manage, may_see
 from chatagents.orchestrator.order import Option, Order
 
@@ -46,9 +46,11 @@ def show(order: Order, words: Words) -> None:
     settings = {"status": agent.status} | differences.settings_of(order, agent)
     if agent.reports_to not in [each.slug for each in lookup.known_agents(order)]:
         settings.pop("reports_to", None)
-    hidden = ("briefing", "name", "icon", *(() if manages else (set(ADMINS_ONLY) - {"owner", "team"})))
+    hidden = ("briefing", "name", "icon", *(() if manages else ("secrets", "bot", "allowed", "barred")))
     lines = [
-        f"{key}: {value}" for key, value in settings.items() if key not in hidden and (manages or "the chat" not in key)
+        f"{key}: {value}"
+        for key, value in settings.items()
+        if key not in hidden and (manages or not key.startswith(("in the chat", "tables")))
     ]
     options: list[Option] = [("Talk to it", f"/ask {slug}")] * (may_see(agent, order.person) and not agent.is_system)
     if manages:
@@ -106,13 +108,13 @@ def _matches(order: Order, agent: Agent, wanted: Sequence[str]) -> bool:
         return False
     marks = {agent.status, agent.audience, agent.rank, "mine" * (agent.owner in order.person.handles)}
     marks |= {"bound" * bool(agent.channels), "system" * agent.is_system}
-    text = " ".join(
-        [agent.slug, agent.title, agent.description, agent.category, agent.team or "", agent.sub_team]
-    ).lower()
-    return all(word in marks or (word in text and word not in ("active", "mine")) for word in wanted)
+    text = folded(
+        f"{agent.slug} {agent.title} {agent.description} {agent.category} {agent.team or ''} {agent.sub_team}"
+    )
+    return all(word in marks or (folded(word) in text and word not in ("active", "mine")) for word in wanted)
 
 
 def _line(order: Order, agent: Agent) -> str:
-    whose = f"{lookup.name_of(order, agent.owner)}'s" if agent.audience == "personal" and agent.owner else agent.team
+    whose = lookup.whose(order, agent)
     notes = filter(None, (agent.slug, whose, agent.status * (agent.status != "active"), "bound" * bool(agent.channels)))
     return f"{agent.label} ({', '.join(notes)}){agent.description and ': '}{agent.description}"

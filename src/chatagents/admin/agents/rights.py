@@ -4,21 +4,22 @@ import math
 from collections.abc import Mapping
 
 from chatagents.domain.agent import ASK_IF, Definition
+from chatagents.domain.tool_names import BUILTIN_TOOLS, MEMBERS_TOOLS
 from chatagents.runtime.tools.tool import Tool
 from chatagents.settings.rules import Rules
-from chatagents.settings.schema import BUILTIN_TOOLS
 from chatagents.store.agents import Fields
 
-ADMINS_ONLY = ("owner", "visibility", "team", "channels", "secrets", "bot", "allowed", "barred")
+ADMINS_ONLY = ("owner", "audience", "team", "channels", "secrets", "bot", "allowed", "barred", "tables")
 
 
 def within_an_owners_rights(
-    was: Definition, wanted: Definition, rules: Rules, tools: Mapping[str, Tool]
+    was: Definition, wanted: Definition, rules: Rules, tools: Mapping[str, Tool], untouched: bool
 ) -> tuple[Fields, list[str]]:
-    """`wanted`, with `was` kept wherever the change takes an admin; and the names of those places."""
+    """`wanted`, with `was` kept wherever the change takes an admin; and the names of those places.
+
+    `untouched` means that nobody else has ever changed the agent, so every limit on it is the owner's own.
+    """
     before, fields, refused = was.fields(), wanted.fields(), []
-    # On an agent that is theirs alone and has nothing from an admin, every limit is one that they set themselves.
-    own = was.audience == "personal" and all(tool in (*BUILTIN_TOOLS, *was.borrowed) for tool in was.tools)
 
     def keep(key: str, part: str = "") -> None:
         refused.append(f"{key}.{part}" if part else key)
@@ -28,24 +29,51 @@ def within_an_owners_rights(
 
     for key in ADMINS_ONLY:
         if getattr(was, key) != getattr(wanted, key):
-            keep(key)
-    if not (own or was.role in (wanted.role, "worker") or wanted.role == "none"):
+            keep("visibility" if key == "audience" else key)
+    if "owner" in refused or "team" in refused or "visibility" in refused:
+        fields["visibility"] = was.audience
+    if was.channels and was.status == "archived" != wanted.status:  # It would take its chats back.
+        keep("status")
+    if not (untouched or was.role in (wanted.role, "worker") or wanted.role == "none"):
         keep("role")
     for key in ("approvers", "escalate_to"):
-        if getattr(was, key) not in ((), getattr(wanted, key)) and not own:
+        may_name = untouched or (was.audience == "personal" and not getattr(was, key))
+        if getattr(was, key) != getattr(wanted, key) and not may_name:
             keep(key)
-    for key, part in _loosened_limits(was, wanted, rules, own):
+    if (
+        wanted.knowledge.scope in (None, "company")
+        and (wanted.knowledge.scope or was.audience) != "personal"
+        and was.knowledge_scope != "company"
+    ):
+        keep("knowledge", "scope")
+    for key, part in _loosened_limits(was, wanted, rules, untouched):
         keep(key, part)
     borrowed = []
     for name in {**was.tools, **wanted.tools}:
-        old, new = was.tools.get(name), wanted.tools.get(name)
-        borrows = name in was.borrowed or (old is None and name in rules.offers and was.audience == "personal")
-        free = borrows or (name in BUILTIN_TOOLS and (was.audience == "personal" or old in (None, "allow", "default")))
-        # Dropping a built-in tool's limit would let it be added again without.
-        if not (free or old == new or (_is_stricter(new, old, tools.get(name)) and (new or name not in BUILTIN_TOOLS))):
+        group = rules.settings.server_of(name) or (tools[name].group if name in tools else "")
+        is_offered = was.audience == "personal" and not rules.offers.keys().isdisjoint((name, group))
+        borrows = name not in MEMBERS_TOOLS and (name in was.borrowed or (name not in was.tools and is_offered))
+        if not (borrows or _may_regrant(name, group, was, wanted, tools.get(name), untouched)):
             keep("tools", name)
-        borrowed += [name] if borrows and new and name not in BUILTIN_TOOLS else []
+        borrowed += [name] * (borrows and name in wanted.tools)
     return fields | {"borrowed": borrowed}, refused
+
+
+def _may_regrant(
+    name: str, group: str, was: Definition, wanted: Definition, tool: Tool | None, untouched: bool
+) -> bool:
+    old, new = was.tools.get(name), wanted.tools.get(name)
+    if old == new or new == "deny":
+        return True
+    if name in MEMBERS_TOOLS and (untouched or (old or was.tools.get(group)) in (None, "allow", "default")):
+        return True
+    # Without its own grant a tool may fall back on a wider one, or be added again with none of its limits.
+    falls_back = name in BUILTIN_TOOLS or (group != name and group in wanted.tools)
+    return (
+        old is not None
+        and _is_stricter(new, old, tool)
+        and not (new is None and (falls_back or old == "deny") and old != "allow")
+    )
 
 
 def _loosened_limits(was: Definition, wanted: Definition, rules: Rules, own: bool) -> list[tuple[str, str]]:

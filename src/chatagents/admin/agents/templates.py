@@ -18,7 +18,7 @@ MOST_SAVED = 100
 _COMPANY = "templates"
 _LEFT_BEHIND = (
     *("status", "owner", "team", "sub_team", "visibility", "allowed", "barred"),
-    *("channels", "reports_to", "secrets", "bot", "borrowed"),
+    *("channels", "reports_to", "secrets", "bot", "borrowed", "tables"),
 )
 
 
@@ -39,8 +39,12 @@ def named(order: Order, words: Words) -> tuple[str, Fields]:
     known = available(order)
     if not words:
         pick(order, "Which template?", ((_label(slug, each), slug) for slug, each in known.items()), "")
-    spoken = {each.get("name", slug).lower(): slug for slug, each in known.items()} | {slug: slug for slug in known}
-    slug = spoken.get(words.take_phrase(spoken) or "") or one_of(order, "template", words.take(), known)
+    spoken = {each.get("name", slug): slug for slug, each in known.items()} | {slug: slug for slug in known}
+    slug = (
+        words.take()
+        if words.peek() in known
+        else spoken.get(words.take_phrase(spoken) or "") or one_of(order, "template", words.take(), known)
+    )
     return slug, known[slug]
 
 

@@ -6,26 +6,39 @@ from chatagents.admin import lookup
 from chatagents.admin.agents.changes import merged, propose, validated
 from chatagents.admin.agents.differences import now_and_after
 from chatagents.admin.agents.editing import with_secrets
-from chatagents.admin.definitions import grant_problem
+from chatagents.admin.definitions import condition_problem
 from chatagents.admin.screens import Row, pick, show_list
-from chatagents.admin.words import Words, dispatch, one_of, tidy
+from chatagents.admin.words import Handler, Words, dispatch, one_of, tidy
 from chatagents.admin.workspace.rulebook import propose_rule
 from chatagents.domain.agent import ASK_IF, Agent
 from chatagents.domain.content import Card
 from chatagents.domain.forms import Field
+from chatagents.domain.tool_names import BUILTIN_TOOLS, MEMBERS_TOOLS, RESERVED, TABLE_TOOLS
 from chatagents.orchestrator.order import Next, Option, Order, RefusalError
 from chatagents.runtime.permissions import permission
 from chatagents.runtime.tools.tool import Tool
 from chatagents.settings.rules import ToolOffer
-from chatagents.settings.schema import BUILTIN_TOOLS
 
 _MARKS = {"allow": "✓", "ask": "?", "deny": "✗"}
 _GRANTS = (("Allow", "allow"), ("Ask", "ask"), ("Ask if…", "ask if"), ("Deny", "deny"))
+_IMPLIED = {
+    "propose_change": "for its owner and admins",
+    "escalate": "in chats open to guests",
+    "close_work": "when it has work",
+}
 _CONDITION = Field("condition", "When should it ask?", hint='For example: amount > 100 or currency != "EUR"')
 
 
 def command(order: Order) -> Next:
-    handlers = {"all": _all, "off": _switch_off, "on": _switch_on, "offer": _offer, "withdraw": _withdraw}
+    handlers = {
+        "all": _all,
+        "off": _switch_off,
+        "on": _switch_on,
+        "offer": _offer,
+        "withdraw": _withdraw,
+        "public": _marking(True),
+        "private": _marking(False),
+    }
     slugs = {agent.slug for agent in lookup.managed_agents(order)}
     return dispatch(order, {word: each for word, each in handlers.items() if word not in slugs}, _start, _of_agent)
 
@@ -38,18 +51,30 @@ def _start(order: Order, words: Words) -> None:
 
 def _tools(order: Order, agent: Agent | None = None) -> Mapping[str, Tool]:
     """Members know of the built-in tools, those offered to them, and their agent's."""
-    known = (*BUILTIN_TOOLS, *(order.rules.settings.actions if order.by_admin else order.rules.offers))
-    tools = order.core.runtime.toolbox.tools
-    return {name: tools[name] for name in (*(agent.tools if agent else ()), *known) if name in tools}
+    tools, offers = order.core.runtime.toolbox.grantable, order.rules.offers
+    own = (
+        [*agent.tools, *(name for name, tool in tools.items() if permission(order.rules, agent, tool).level != "deny")]
+        if agent
+        else []
+    )
+    connected = [
+        name
+        for name, tool in tools.items()
+        if name not in RESERVED and (order.by_admin or not offers.keys().isdisjoint(tool.names))
+    ]
+    builtin = BUILTIN_TOOLS if order.by_admin else (*MEMBERS_TOOLS, *offers)
+    return {name: tools[name] for name in (*own, *connected, *builtin) if name in tools}
 
 
 def _effect(order: Order, agent: Agent, tool: Tool) -> tuple[str, str]:
     found = permission(order.rules, agent, tool)
     implied = permission(order.rules, agent, tool, implied=True)
-    where = {"propose_change": "for its owner and admins", "escalate": "in chats open to guests"}.get(tool.name)
+    where = _IMPLIED.get(tool.name)
     if where and found.level == "deny" and implied.level != "deny":
         return _MARKS[implied.level], f"{implied.level} {where}, with no grant"
     level = ASK_IF + " or ".join(found.conditions) if found.conditions else found.level
+    if tool.name in order.rules.settings.mcp and found.level != "deny" and agent.tools.get(tool.name) == "default":
+        return _MARKS["ask"], "default: its reads run, and the rest ask"
     return _MARKS[found.level], f"{level}: {found.reason}"
 
 
@@ -66,7 +91,8 @@ def _of_agent(order: Order, words: Words) -> None:
         return
     tool = tools[one_of(order, "tool", words.take(), tools)]
     if not words:
-        options = [(label, f"/tools {agent.slug} {tool.name} {grant}") for label, grant in _GRANTS]
+        by_kind = [("Reads run, writes ask", "default")] * (tool.name in (*order.rules.settings.mcp, "http_request"))
+        options = [(label, f"/tools {agent.slug} {tool.name} {grant}") for label, grant in (*by_kind, *_GRANTS)]
         facts = (("Now", _effect(order, agent, tool)[1]), *_facts(tool))
         order.say(Card(tool.description.partition("\n")[0][:500], f"{agent.title}: {tool.name}", facts), *options)
         return
@@ -90,7 +116,9 @@ def _grant(order: Order, tool: Tool, typed: str) -> str:
         grant = validated({"briefing": "-", "tools": {tool.name: typed.rstrip(".")}}).tools[tool.name]
     except RefusalError as refusal:
         raise RefusalError(str(refusal), field="condition") from None
-    if problem := grant_problem(tool.name, grant, order.rules):
+    if problem := (
+        condition_problem(tool.name, grant, tool.schema) if tool.connection and tool.schema["properties"] else None
+    ):
         raise RefusalError(problem, field="condition")
     return grant
 
@@ -107,7 +135,7 @@ def _all(order: Order, words: Words) -> None:
         if tool.name in order.rules.switched_off
         else ("Switch off", f"/tools off {tool.name}")
     ]
-    options += [("Offer to members", f"/tools offer {tool.name}")] * (tool.name not in BUILTIN_TOOLS)
+    options += [("Offer to members", f"/tools offer {tool.name}")] * (tool.name not in (*MEMBERS_TOOLS, *TABLE_TOOLS))
     options += [("Withdraw the offer", f"/tools withdraw {tool.name}")] * (tool.name in order.rules.offers)
     order.say(
         Card(tool.description.partition("\n")[0][:500], tool.name, (("Now", _state(order, tool.name)), *_facts(tool))),
@@ -150,8 +178,10 @@ def _switch_on(order: Order, words: Words) -> None:
 
 def _offer(order: Order, words: Words) -> None:
     tool = _named_tool(order, words)
-    if tool.name in BUILTIN_TOOLS:
-        raise RefusalError("Members can already give their agents the built-in tools.")
+    if tool.name in (*MEMBERS_TOOLS, *TABLE_TOOLS):
+        raise RefusalError(
+            "Members can grant that already." if tool.name in MEMBERS_TOOLS else "Only admins grant tables."
+        )
     typed, _, names = words.rest.partition(" by ")
     fields = (
         Field("grant", "When must it ask?", hint="Write ask, allow, or a condition like: ask if amount > 100"),
@@ -162,11 +192,12 @@ def _offer(order: Order, words: Words) -> None:
         grant = _grant(order, tool, answers["grant"])
     except RefusalError as refusal:
         raise RefusalError(str(refusal), field="grant") from None
-    if grant in ("deny", "default"):
+    if grant == "deny":
         raise RefusalError("Offer it with allow, ask, or a condition like `ask if amount > 100`.", field="grant")
     offer = ToolOffer(grant, tuple(lookup.approvers(order, answers["approvers"], "approvers")))
     text = "Members can give it to their own agents. These terms bind every agent that uses it."
-    text += f" It brings the use of {', '.join(tool.secrets)} for this tool." * bool(tool.secrets)
+    secrets = tool.connection.secrets if tool.connection else ()
+    text += f" It brings the use of {', '.join(secrets)} for this tool." * bool(secrets)
     terms = now_and_after(_terms(order, order.rules.offers.get(tool.name)), _terms(order, offer))
     card = Card(text, f"Offer {tool.name} to members?", ((tool.name, terms),))
     propose_rule(
@@ -186,3 +217,17 @@ def _withdraw(order: Order, words: Words) -> None:
     propose_rule(
         order, "offers", name, None, Card(text, f"Withdraw {name}?", ((name, terms),)), f"{name} is no longer offered."
     )
+
+
+def _marking(public: bool) -> Handler:
+    def mark(order: Order, words: Words) -> None:
+        if (tool := _named_tool(order, words)).public or tool.name in TABLE_TOOLS:
+            raise RefusalError(
+                f"{tool.name} is public in itself. A table, a document or a connection has a `public` of its own."
+            )
+        now, after = ("private", "public") if public else ("public", "private")
+        text = "Agents will be able to use it where guests or other outsiders can read." * public
+        card = Card(text, f"Make {tool.name} {after}?", ((tool.name, now_and_after(now, after)),))
+        propose_rule(order, "public_tools", tool.name, public or None, card, f"{tool.name} is {after}.")
+
+    return mark

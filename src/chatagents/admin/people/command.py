@@ -1,13 +1,18 @@
 """`/people` and `/team`: letting people in, removing and promoting them, and their way to one agent."""
 
+import re
+
 from chatagents.admin import lookup
 from chatagents.admin.agents.changes import merged, propose
 from chatagents.admin.agents.differences import now_and_after
 from chatagents.admin.people import codes, teams
 from chatagents.admin.screens import Row, pick, show_list
 from chatagents.admin.words import Handler, Words, amended, dispatch, one_of
+from chatagents.admin.workspace.rulebook import set_rule
 from chatagents.domain.content import Card
-from chatagents.domain.people import Person
+from chatagents.domain.forms import Field
+from chatagents.domain.people import Person, Standing
+from chatagents.domain.text import folded, unquoted
 from chatagents.orchestrator import staff
 from chatagents.orchestrator.order import Next, Option, Order, RefusalError
 from chatagents.store import people
@@ -28,6 +33,7 @@ def people_command(order: Order) -> Next:
         "bar": _access("barred"),
         "reset unbar": _access(""),
         "unlink": _unlink,
+        "set": _state_fact,
     }
     return dispatch(order, handlers, _list, _show)
 
@@ -57,7 +63,7 @@ def _list(order: Order, words: Words) -> None:
         )
         for each in found
     ]
-    rows = [row for row in rows if all(word in row.text.lower() for word in wanted)]
+    rows = [row for row in rows if all(folded(word) in folded(row.text) for word in wanted)]
     options = (
         ("Invite", "/people invite"),
         ("Invitations", "/people invites"),
@@ -73,6 +79,7 @@ def _show(order: Order, words: Words) -> None:
     lists = {
         "Ids": person.handles,
         "Teams": sorted(person.teams),
+        "Profile": [f"{fact} {value}" for fact, value in order.rules.profile(person).items()],
         "Owns": [agent.slug for agent in agents if agent.owner in handles],
         "Granted": [agent.slug for agent in agents if handles.intersection(agent.allowed)],
         "Barred from": [agent.slug for agent in agents if handles.intersection(agent.barred)],
@@ -185,7 +192,30 @@ def _unlink(order: Order, words: Words) -> None:
     _keep_an_admin(order, person)
     text = "It becomes a person of its own, with only what the settings, teams and agents give that id."
     order.confirm(Card(text, f"Unlink {handle} from {person.name}?"), (person.id, handle))
-    people.split_off(order.tx, handle, person.name, "removed" if person.standing == "removed" else "unknown")
+    # What was taken from them in chat must not come back from the settings.
+    stays = person.standing == "removed" or (person.standing == "demoted" and handle in order.rules.filed.admins)
+    standing: Standing = person.standing if stays else "unknown"
+    people.split_off(order.tx, handle, person.name, standing)
     order.roster.people_changed(order.tx)
     order.record("account_unlinked", person=person.id, name=person.name, handle=handle)
     order.say(f"{handle} is no longer linked to {person.name}.")
+
+
+def _state_fact(order: Order, words: Words) -> None:
+    """For the filters on tables, which must not rest on anything that a person can choose themselves."""
+    person = lookup.person(order, words)
+    fields = (
+        Field("fact", "Which fact?", hint="For example: email"),
+        Field("value", "What is it?", hint="“none” takes it away."),
+    )
+    answers = order.form(f"About {person.name}", *fields, given={"fact": words.take(), "value": unquoted(words.rest)})
+    if not re.fullmatch(r"[a-z]\w{0,40}", fact := answers["fact"].lower()) or fact in ("id", "name", "team", "teams"):
+        raise RefusalError(
+            "A fact's name is one word, such as email or region, and not id, name or team.", field="fact"
+        )
+    value = "" if answers["value"].lower() == "none" else answers["value"]
+    facts = ("Who", ", ".join(person.handles)), (fact, now_and_after(order.rules.profile(person).get(fact, ""), value))
+    order.confirm(Card(title=f"Change the profile of {person.name}?", facts=facts), (person.handles, facts))
+    for handle in person.handles:
+        set_rule(order, "profiles", handle, order.rules.entries["profiles"].get(handle, {}) | {fact: value}, fact=fact)
+    order.say(f"A table's filter can refer to it as person.{fact}.")

@@ -15,7 +15,8 @@ from chatagents.domain.people import Person
 from chatagents.domain.text import counted
 from chatagents.orchestrator.order import Order, RefusalError
 from chatagents.orchestrator.staff import CODES
-from chatagents.store import entries
+from chatagents.store import entries, knowledge
+from chatagents.store.knowledge import Shelf
 
 NO_GROUPS = "I know of no user group. The Slack app needs the scope usergroups:read, and the workspace a paid plan."
 
@@ -131,6 +132,8 @@ def delete(order: Order, words: Words) -> None:
         for agent in order.roster.agents.values()
         if agent.team == team or named in (*agent.approvers, *agent.escalate_to)
     ]
+    users += [name for name, table in order.rules.settings.tables.items() if named in table.readers]
+    users += ["documents in /knowledge"] * bool(knowledge.latest(order.tx, Shelf((named,)), 0, 1))
     refuse_if_used(
         f"The team {team}", users + [tool for tool, offer in order.rules.offers.items() if named in offer.approvers]
     )
@@ -154,7 +157,15 @@ def _entry(order: Order, team: str) -> dict[str, Any]:
 
 def _members(order: Order, team: str) -> list[Person]:
     found = order.roster.people_behind(order.tx, [f"team:{team}"])
-    return sorted((person for person in found if person.standing != "removed"), key=lambda person: person.name.lower())
+    grouped = order.rules.entries["groups"].get(_entry(order, team).get("follows", ""), {}).get("handles", ())
+    return sorted(
+        (
+            person
+            for person in found
+            if person.standing != "removed" and (person.id or person.handles[0] not in grouped)
+        ),
+        key=lambda person: person.name.lower(),
+    )
 
 
 def _group_name(order: Order, group: str | None) -> str:

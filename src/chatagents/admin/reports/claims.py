@@ -26,7 +26,7 @@ _RECORD = re.compile(
     r"\b(ticket|issue|account|order|record|crm|calendar|password|subscription|database|address|task|lead|deal)s?\b"
 )
 _ADVERBS = r"(?:(?:just|now|already|also|successfully|gone ahead and|went ahead and) )*"
-_BY_THE_AGENT = rf"\b(?:i|we)(?:'ve| have)? {_ADVERBS}"
+_BY_THE_AGENT = rf"\b(?:i|we)(?:'ve| have)? {_ADVERBS}(?:(?:\w+ed|sent|paid) [^.;]{{0,80}}?(?:,| and) {_ADVERBS})?"
 _PASSIVE = rf"\b(?:has|have) {_ADVERBS}been {_ADVERBS}"
 _NOT_ASSERTED = re.compile(r"\b(?:if|once|when|whether|until|after|before|unless|as soon as)\b[^,]*$")
 

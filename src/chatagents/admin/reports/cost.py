@@ -10,7 +10,7 @@ from chatagents.admin.agents.changes import merged, propose
 from chatagents.admin.agents.differences import now_and_after
 from chatagents.admin.reports.runs import scope_for
 from chatagents.admin.screens import Row, show_list, show_text
-from chatagents.admin.words import Handler, UnknownError, Words, dispatch, number, one_of
+from chatagents.admin.words import Handler, Words, dispatch, number, one_of
 from chatagents.admin.workspace.models import set_limit
 from chatagents.admin.workspace.rulebook import propose_rule
 from chatagents.domain.agent import Agent
@@ -18,7 +18,7 @@ from chatagents.domain.content import Card
 from chatagents.domain.events import Command
 from chatagents.domain.steps import Usage
 from chatagents.domain.text import counted, dollars, one_line
-from chatagents.orchestrator.order import Next, Order, RefusalError
+from chatagents.orchestrator.order import Next, Order, RefusalError, UnknownError
 from chatagents.runtime.caps import PERIODS, Cap, agent_caps, person_caps, workspace_caps
 from chatagents.store import entries, reports
 from chatagents.store.reports import Sum
@@ -58,7 +58,7 @@ def _report(order: Order, words: Words) -> Next:
         whose = (
             agent.title if agent else "everyone" if order.by_admin else "you and your agents" if scope.owned else "you"
         )
-        title = f"Cost of {whose} by {view}, {'today' if days == 1 else f'last {days} days'}"
+        title = f"Cost for {whose}, by {view}, {'today' if days == 1 else f'last {days} days'}"
         start = f"{agent.slug} " if agent else ""
         options = [(f"By {each}", Command("cost", f"{start}{each} {days}d")) for each in _VIEWS if each != view]
         options += [

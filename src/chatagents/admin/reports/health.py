@@ -3,6 +3,7 @@
 import asyncio
 import logging
 
+from chatagents.admin.definitions import problems
 from chatagents.admin.reports.cost import cap_line
 from chatagents.domain.content import Card
 from chatagents.domain.prompts import Admission, Approval, Escalation, Question, Verdict
@@ -14,7 +15,8 @@ from chatagents.runtime.caps import workspace_caps
 from chatagents.runtime.models.interface import ModelError
 from chatagents.runtime.models.providers import tier_models
 from chatagents.runtime.models.quirks import TELL_THEIR_BALANCE
-from chatagents.store import entries, inbox, outbox, prompts
+from chatagents.settings.document import located
+from chatagents.store import entries, inbox, knowledge, outbox, prompts
 from chatagents.store.transaction import Tx
 
 ASK_BALANCE_EVERY = 3600
@@ -36,6 +38,12 @@ def command(order: Order) -> None:
         if not each.value
     ]
     troubles += [f"A request has been open for {duration_words(tx.now - oldest)}."] * (tx.now - oldest > STUCK_AFTER)
+    troubles += [
+        f"{agent.slug}: {located(error.path, str(error))}"
+        for agent in order.roster.specialists
+        for error in problems(agent.slug, agent, rules, order.roster.agents.get)
+        if agent.status == "active"
+    ]
     caps = [
         cap for cap in workspace_caps(order.core.limits) if cap.unit == "usd" or order.core.runtime.ledger.spent(cap)
     ]
@@ -49,6 +57,9 @@ def command(order: Order) -> None:
         "Bots": ", ".join(f"{bot.name} on {bot.platform}" for bot in order.core.voice.bots.running.values()),
         "Models": ", ".join(tier_models(rules.settings, "high")) or "the first that the provider lists",
         "Agents": f"{sum(agent.status == 'active' for agent in order.roster.specialists)} active",
+        "Knowledge": f"{counted(behind, 'passage')} to embed"
+        if (behind := knowledge.count_without_vector(tx))
+        else "up to date",
         "At work": counted(open_entries - 1, "request"),
         "Waiting for people": counted(waiting, "card"),
         "Unsent": f"{unsent} on their way, {outbox.count(tx, 'parked')} for people I can't reach",

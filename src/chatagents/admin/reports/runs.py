@@ -1,92 +1,30 @@
-"""`/run` starts an agent by hand, and `/runs` shows what ran."""
+"""`/runs`: what ran, for those who may see it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import get_args
 
-from msgspec.structs import replace
-
 from chatagents.admin import lookup
+from chatagents.admin.agents import running
 from chatagents.admin.reports import trail as trails
 from chatagents.admin.reports.trail import Trail
-from chatagents.admin.screens import PAGE, Row, pick, show_page, show_text
+from chatagents.admin.screens import PAGE, Row, show_page, show_text
 from chatagents.admin.words import Handler, Words, dispatch, one_of
-from chatagents.domain.address import Address, Spot
+from chatagents.domain.address import Address
 from chatagents.domain.agent import Agent
 from chatagents.domain.content import Card
 from chatagents.domain.events import Command, Task
 from chatagents.domain.files import Enclosed
-from chatagents.domain.steps import Assignment, Input, Intent, Status
+from chatagents.domain.steps import Input, Intent, Status
 from chatagents.domain.text import counted, one_line
-from chatagents.orchestrator.access import Obstacle, explain, may_manage, may_see, obstacle
+from chatagents.orchestrator.access import explain, obstacle
 from chatagents.orchestrator.desk import chat_name
 from chatagents.orchestrator.order import ForbiddenError, Next, Order, RefusalError
-from chatagents.orchestrator.requests import request_text
-from chatagents.orchestrator.routing import Choice
-from chatagents.store import agents, entries, reports, runs
+from chatagents.orchestrator.run_access import SHARED, may_open
+from chatagents.store import entries, reports, runs
 from chatagents.store.transaction import Tx
 
-NO_INPUT = "(Started by hand, with no input. Do what your briefing says.)"
 SHOWN_OF_A_TEXT, EXPORTED_OF_A_TEXT = 1200, 1_000_000
-_SHARED = "shared_runs"
 _STATUSES: tuple[str, ...] = get_args(Status)
-
-
-def start(order: Order) -> Next:
-    words, alone = Words(order.command.rest), order.spot.address.direct or order.spot.discreet
-    known = [agent for agent in lookup.known_agents(order) if not agent.is_system]
-    if not words:
-        usable = [each for each in order.roster.specialists if each.status == "active" and may_see(each, order.person)]
-        pick(
-            order.privately(),
-            "Run which agent?",
-            ((each.label, each.slug) for each in usable),
-            "No agent is open to you.",
-        )
-    agent = lookup.agent_among(order, words, known, [each for each in known if alone or each.audience == "everyone"])
-    enclosed = order.message.enclosed if order.message else None
-    has_input = words.rest or (enclosed and enclosed.files)
-    text = (
-        request_text(order.message, words.rest, order.person) if order.message and has_input else words.rest or NO_INPUT
-    )
-    return _start(order, agent, text, "manual", "you started it by hand", enclosed)
-
-
-def _start(order: Order, agent: Agent, text: str, trigger: str, reason: str, enclosed: Enclosed | None) -> Next:
-    found = obstacle(order.roster, agent, order.person, order.spot.address, trigger=trigger)
-    if found is None:
-        return order.assign(
-            Choice(agent, Assignment(order.spot, trigger, reason, enclosed=enclosed), chosen=True), text
-        )
-    return _start_elsewhere(
-        order.privately(),
-        agent,
-        found,
-        Task("", order.spot, order.person.id, agent.slug, text, trigger, reason, enclosed=enclosed),
-    )
-
-
-def _start_elsewhere(order: Order, agent: Agent, found: Obstacle, task: Task) -> Next:
-    """Its owner or an admin can start a bound agent from anywhere, and it answers in a chat of its own."""
-    main = order.core.voice.bots.main
-    chats = [order.roster.latest(chat) for chat in agent.channels if chat.partition(":")[0] in main]
-    if found != "bound_elsewhere" or not may_manage(agent, order.person) or not chats:
-        why = "is archived" if agent.status == "archived" else "is not open to you, though you manage it"
-        order.tell(f"{agent.title} {why}, so you can't run it." if found == "hidden" else explain(found, agent))
-        return None
-    if (chat := order.command.answers.get("chat", "" if chats[1:] else chats[0])) not in chats:
-        again = {each: replace(order.command, answers=order.command.answers | {"chat": each}) for each in chats}
-        order.say(
-            f"In which chat should {agent.title} answer?", *((chat_name(order.tx, each), again[each]) for each in chats)
-        )
-        return None
-    platform, _, chat_id = chat.partition(":")
-    user = next((each.partition(":")[2] for each in order.person.handles if each.startswith(f"{platform}:")), "")
-
-    def queue(order: Order, spot: Spot) -> None:
-        order.core.queue(order.tx, replace(task, key=f"run:{order.entry.id}", spot=spot))
-        order.say(f"{agent.title} is at work, and will answer in {chat_name(order.tx, chat)}.")
-
-    return order.later(lambda: main[platform].locate(chat_id, user), queue)
 
 
 def command(order: Order) -> Next:
@@ -137,7 +75,7 @@ def _list(order: Order, words: Words) -> Next:
 def _row(order: Order, record: runs.Record) -> Row:
     agent, root = order.roster.by_id[record.agent], record.root or record.id
     figures = [record.status.replace("_", " "), record.usage.cost]
-    opens = _may_open(order, runs.tree(order.tx, root))
+    opens = may_open(order.roster, order.tx, order.person, runs.tree(order.tx, root))
     if opens:
         asker = [] if record.person == order.person.id else [order.roster.person_by_id(order.tx, record.person).name]
         started = f"{order.core.local(record.started_at):%b %d %H:%M}"
@@ -155,31 +93,12 @@ def _row(order: Order, record: runs.Record) -> Row:
     )
 
 
-def _may_open(order: Order, tree: Sequence[runs.Record]) -> bool:
-    top, person = tree[0], order.person
-    if top.person == person.id or person.id in (entries.get(order.tx, _SHARED, str(top.id)) or ()):
-        return True
-    # A request that was being routed, or was handed back, may have been meant for a personal agent.
-    if top.status == "passed" or (top.assignment.routing and top.status != "answered"):
-        return False
-    for record in tree:
-        then, now = agents.version(order.tx, record.agent, record.agent_version), order.roster.by_id[record.agent]
-        about = order.roster.agent(record.assignment.subject[0]) if record.assignment.subject else None
-        if "personal" in (then.audience, now.audience) or (
-            now.is_system and (not about or about.audience == "personal")
-        ):
-            return False
-    return order.by_admin or (
-        not top.assignment.spot.address.direct and may_manage(order.roster.by_id[top.agent], person)
-    )
-
-
 def _tree(order: Order, words: Words) -> list[runs.Record]:
     if not (typed := words.take().lstrip("#")).isdecimal():
         raise RefusalError("Give the run's number. `/runs` lists them.")
     tree = runs.tree(order.tx, int(typed[:15]))
     tree = runs.tree(order.tx, tree[0].root) if tree and tree[0].root else tree
-    if not tree or not _may_open(order, tree):
+    if not tree or not may_open(order.roster, order.tx, order.person, tree):
         raise (ForbiddenError if tree else RefusalError)(
             f"There is no run {typed[:15]} that you may open. `/runs` lists them."
         )
@@ -216,7 +135,9 @@ def _written(order: Order, trail: Trail, longest: int) -> str:
     claims = [f"! {one_line(each, 300)}" for each in trail.claims(order.core.runtime.toolbox.tools)]
     head = "\n".join(f"{name}: {value}" for name, value in facts.items())
     blocks = [head, "\n".join(["UNVERIFIED CLAIMS", *(claims[:20] or ["none found"])]), *trail.written(longest)]
-    return order.core.secrets.mask("\n\n".join(blocks))  # A value may have gone into the vault since.
+    return order.core.secrets.mask(
+        "\n\n".join(blocks), *order.person.handles
+    )  # A value may have gone into the vault since.
 
 
 def _place(order: Order, address: Address) -> str:
@@ -261,7 +182,7 @@ def _replay(order: Order, words: Words) -> Next:
     files = top.assignment.enclosed.files if top.assignment.enclosed else ()
     spot, text = order.spot.in_private(), trail.of_kind(Input)[0].text
     if agent.channels:
-        return _start(order.at(spot), agent, text, "replay", f"you replayed run {top.id}", Enclosed(files))
+        return running.start(order.at(spot), agent, text, "replay", f"you replayed run {top.id}", Enclosed(files))
     if found := obstacle(order.roster, agent, order.person, spot.address, trigger="replay"):
         raise RefusalError(explain(found, agent))
     task = Task(
@@ -289,7 +210,7 @@ def _share(order: Order, words: Words) -> None:
         Card(text, f"Share run {top.id} with {reader.name}?", (("Who", ", ".join(reader.handles)),)),
         (top.id, reader.id),
     )
-    entries.put(order.tx, _SHARED, str(top.id), [*(entries.get(order.tx, _SHARED, str(top.id)) or ()), reader.id])
+    entries.put(order.tx, SHARED, str(top.id), [*(entries.get(order.tx, SHARED, str(top.id)) or ()), reader.id])
     order.record("run_shared", run=top.id, person=reader.id, name=reader.name)
     order.core.voice.tell_person(
         order.tx, reader, f"{order.person.name} has shared a run with you. `/runs {top.id}` opens it."

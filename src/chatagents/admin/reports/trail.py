@@ -53,7 +53,13 @@ class Trail:
             for result in (each for each in self.of_kind(Result, run) if each.ok and names[each.call] != "delegate"):
                 name = names[result.call]
                 description = tools[name].description if name in tools else ""
-                done.append((f"{name} {description}", result.call in writes or name in _ACTING, result.text))
+                done.append(
+                    (
+                        f"{name} {description}",
+                        result.call in writes or name in _ACTING or (name in tools and tools[name].writes),
+                        result.text,
+                    )
+                )
         return unverified("\n".join(reply.text for reply in self.of_kind(Reply)), done)
 
     def written(self, longest: int, run: int | None = None) -> Iterator[str]:
@@ -70,11 +76,12 @@ class Trail:
                     yield f"CONTEXT\n{text}"
                 case Enclosure(files):
                     yield f"FILES\n{', '.join(file.name for file in files)}"
-                case Briefed(digest, tools, history):
+                case Briefed(digest, tools, history, skills):
                     yield f"PROMPT\n{shorten(self.instructions[digest], longest)}"
+                    yield f"SKILLS\n{', '.join(skills) or 'none'}"
                     yield f"TOOLS OFFERED\n{', '.join(tools) or 'none'}"
                     earlier = f"earlier runs {', '.join(map(str, history))}" if history else "no earlier turn"
-                    yield f"CONTEXT USED\n{earlier}" + f", and a summary:\n{text}" * bool(text)
+                    yield f"CONTEXT USED\n{earlier}" + f", and:\n{text}" * bool(text)
                 case Summary(model, usage):
                     yield f"SUMMARISED by {model}, {usage.cost}"
                 case Reply():

@@ -9,19 +9,24 @@ from urllib.parse import urlsplit
 
 from chatagents.admin.agents.changes import slug_from
 from chatagents.admin.agents.differences import now_and_after
+from chatagents.admin.definitions import condition_problem
 from chatagents.admin.screens import pick
 from chatagents.admin.words import Words, one_of
-from chatagents.admin.workspace.rulebook import DELETED, checked, propose_rule, refuse_if_used, set_rule, store_secret
+from chatagents.admin.workspace.keys import KEY, keyed
+from chatagents.admin.workspace.rulebook import DELETED, checked, propose_rule, refuse_if_used, set_rule
 from chatagents.domain.content import Card
-from chatagents.domain.forms import Field, accepted
+from chatagents.domain.forms import Field
+from chatagents.domain.secrets import shown_address
 from chatagents.domain.text import shorten, straight_quotes, unquoted
+from chatagents.domain.tool_names import RESERVED
 from chatagents.orchestrator.cards import exact
 from chatagents.orchestrator.order import Next, Order, RefusalError
 from chatagents.runtime import arguments
 from chatagents.runtime.tools.actions import call_action
+from chatagents.runtime.tools.credentials import missing
 from chatagents.runtime.tools.tool import ToolError, UnknownOutcomeError
+from chatagents.settings.connections import Action
 from chatagents.settings.rules import action_from
-from chatagents.settings.schema import BUILTIN_TOOLS, ROUTING_TOOLS, Action, credentials_in
 from chatagents.store import entries
 
 _METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE")
@@ -36,13 +41,7 @@ _FIELDS = (
     Field("method", "Which method?", "choice", "GET is a read; the others are writes.", _METHODS),
     Field("url", "Which address?", "url"),
     Field("parameters", "Which arguments does it take?", hint=_PARAMETERS, optional=True),
-    Field(
-        "key",
-        "What is its key?",
-        "secret",
-        "Sent as a Bearer token. For another header, write Header-Name: KEY",
-        optional=True,
-    ),
+    KEY,
 )
 
 
@@ -61,28 +60,25 @@ def define(order: Order, words: Words) -> None:
         if answers["name"] not in order.rules.settings.actions
         else answers["name"]
     )
-    if not name or name in (*BUILTIN_TOOLS, *ROUTING_TOOLS, *order.rules.settings.providers):
-        raise RefusalError("Choose another name, in letters a-z, that no built-in tool or provider has.", field="name")
-    if any(credentials_in(answers["url"])):
+    if not name or name in (*RESERVED, *order.rules.settings.providers) or order.rules.settings.server_of(name):
         raise RefusalError(
-            "That address holds a credential. Keep it with `/secret set`, and write ${secret:NAME} in its place.",
-            field="url",
+            "Choose another name, in letters a-z, that no built-in tool, server or provider has.", field="name"
         )
     value: dict[str, Any] = {key: answers[key] for key in ("description", "method", "url")}
     value["parameters"] = _parameters(answers["parameters"])
-    header, key = _header_and_key(order.core.vault.open(answers["key"]) or "") if answers["key"] else ({}, "")
-    value["headers"] = {each: f"{prefix}${{secret:{name}-key}}" for each, prefix in header.items()}
+    key = keyed(order, name, answers["key"])
+    value["headers"] = key.headers
     action, was = checked(Action.model_validate, value, "url"), order.rules.settings.actions.get(name)
     facts = [
         (part, now_and_after(old, new) if was else new)
         for part, old, new in zip(*_shown(was, action), strict=True)
         if old != new
     ]
-    facts += [("key", f"sent in {', '.join(header)}, and kept in the vault as {name}-key")] * bool(key)
+    facts += key.facts
+    _keep_conditions(order, name, action)
     card = Card(title=f"{'Replace' if was else 'Add'} the action {name}?", facts=tuple(facts))
     order.confirm(card, (name, value, answers["key"], entries.get(order.tx, "actions", name)))
-    if key:
-        store_secret(order, f"{name}-key", order.core.vault.seal(key), [urlsplit(action.url).hostname or ""])
+    key.store(order, action.url)
     set_rule(order, "actions", name, value)
     return order.say(f"{name} is ready to be granted.", ("Test", f"/connect test {name}"), ("Grant it", "/tools"))
 
@@ -115,6 +111,8 @@ def test(order: Order, name: str, words: Words) -> Next:
     rules, action = order.rules, order.rules.settings.actions[name]
     if problem := next(filter(None, (rules.why_not(secret, action.url) for secret in action.secrets)), None):
         raise RefusalError(f"{name} can't run: {problem}.")
+    if problem := missing(rules, action, order.person, order.spot.in_private().address):
+        raise RefusalError(f"I can't try it for you. {problem}")
     given = _arguments(order, name, action, words.rest)
     if action.method != "GET":
         order.confirm(
@@ -125,7 +123,10 @@ def test(order: Order, name: str, words: Words) -> Next:
     async def call() -> str:
         try:
             values = await asyncio.to_thread(arguments.checked, json.dumps(given), action.argument_schema)
-            return f"✓ {await call_action(name, rules, order.core.runtime.session, values, str(uuid.uuid4()))}"
+            return (
+                "✓ "
+                f"{await call_action(name, rules, order.core.runtime.session, order.person, values, str(uuid.uuid4()))}"
+            )
         except ToolError as error:
             return f"✗ {error}"
         except UnknownOutcomeError as error:
@@ -134,7 +135,7 @@ def test(order: Order, name: str, words: Words) -> Next:
     return order.later(
         call,
         lambda order, result: order.say(
-            Card(title=f"Test of {name}", code=shorten(order.core.secrets.mask(result), 1500))
+            Card(title=f"Test of {name}", code=shorten(order.core.secrets.mask(result, *order.person.handles), 1500))
         ),
     )
 
@@ -153,6 +154,7 @@ def _adjust(order: Order, name: str, words: Words) -> None:
         for each, old, new in zip(*_shown(order.rules.settings.actions[name], after), strict=True)
         if old != new
     )
+    _keep_conditions(order, name, after)
     if not facts:
         raise RefusalError("That would change nothing.")
     propose_rule(
@@ -166,7 +168,7 @@ def _shown(was: Action | None, now: Action) -> tuple[list[str], list[str], list[
         takes = (f"{name}{'' if name in required else '?'}: {_type_of(rules)}" for name, rules in properties.items())
         switches = ("on" if each else "off" for each in (action.irreversible, action.public))
         return [
-            f"{action.method} {action.url.partition('?')[0]}",
+            f"{action.method} {shown_address(action.url)}",
             action.description,
             ", ".join(takes),
             *switches,
@@ -195,15 +197,11 @@ def _parameters(typed: str) -> dict[str, Any]:
     return parameters
 
 
-def _header_and_key(typed: str) -> tuple[dict[str, str], str]:
-    """The header with what goes before the key, and the key."""
-    found = re.fullmatch(r"(?:([\w-]+): +)?(?:(Bearer|Basic|Token) +)?(.*)", typed, re.IGNORECASE)
-    assert found
-    try:
-        key = accepted("secret", found[3])
-    except ValueError as error:
-        raise RefusalError(str(error), field="key") from None
-    return {found[1] or "Authorization": f"{found[2]} " if found[2] else "" if found[1] else "Bearer "}, key
+def _keep_conditions(order: Order, name: str, action: Action) -> None:
+    grants = {agent.slug: agent.tools.get(name, "") for agent in order.roster.agents.values()}
+    for slug, grant in grants.items():
+        if problem := condition_problem(name, grant, action.argument_schema):
+            raise RefusalError(f"The grant of {slug} is `{grant}`, and then {problem} Change that grant first.")
 
 
 def _arguments(order: Order, name: str, action: Action, typed: str) -> dict[str, Any]:

@@ -1,18 +1,24 @@
-"""`/connect`: the models and the company's own services that agents use."""
+"""`/connect`: the models, services, servers and tables that agents use."""
 
+from types import ModuleType
+
+from chatagents.admin.material import tables
 from chatagents.admin.screens import Row, pick, show_list
 from chatagents.admin.words import Handler, Words, dispatch, one_of
-from chatagents.admin.workspace import actions, models
+from chatagents.admin.workspace import actions, models, servers
 from chatagents.domain.fields import TIERS
+from chatagents.domain.secrets import credentials_in, shown_address
 from chatagents.orchestrator.order import Next, Order
 from chatagents.runtime.models.providers import tier_models
 
 _ADDING = (
-    ("Add a provider", "provider"),
-    ("Add an action", "action"),
-    ("Tiers", "tier"),
-    ("Prices", "price"),
-    ("Limits", "limit"),
+    *(
+        ("Add a provider", "provider"),
+        ("Add an action", "action"),
+        ("Add an MCP server", "mcp"),
+        ("Add a table", "table"),
+    ),
+    *(("Tiers", "tier"), ("Prices", "price"), ("Limits", "limit"), ("Private addresses", "allow")),
 )
 
 
@@ -24,27 +30,37 @@ def command(order: Order) -> Next:
         "price prices": models.price,
         "limit limits": models.limit,
         "action actions": actions.define,
+        "mcp server": servers.define,
+        "table tables": tables.register,
+        "allow": servers.allow,
+        "disallow": servers.disallow,
         "test": _test,
         "remove delete": _remove,
     }
     return dispatch(order, handlers, _overview, _show)
 
 
+def holds_secret(rest: str) -> bool:
+    """Keys are asked for in a form, so whatever follows a name and an address may be one."""
+    verb, *words = rest.lower().split() or [""]
+    extra = [word for word in words[1:] if "://" not in word] if verb in ("provider", "mcp", "table") else []
+    return any(len(word) >= 8 and any(map(str.isdigit, word)) for word in extra) or bool(credentials_in(rest))
+
+
 def _overview(order: Order, words: Words) -> None:
     settings = order.rules.settings
-    rows = [
-        Row(f"Provider {name}: {each.base_url.partition('?')[0]}", (name, f"/connect {name}"))
-        for name, each in settings.providers.items()
+    lines = [
+        *((f"Provider {name}: {shown_address(each.base_url)}", name) for name, each in settings.providers.items()),
+        *(
+            (f"Tier {tier}: {', '.join(tier_models(settings, tier))}", f"test {tier}")
+            for tier in TIERS
+            if tier in settings.tiers
+        ),
+        *((f"Action {name}: {actions.summary(each)}", name) for name, each in settings.actions.items()),
+        *((f"MCP server {name}: {servers.summary(each)}", name) for name, each in settings.mcp.items()),
+        *((f"Table {name}: {each.description}", name) for name, each in settings.tables.items()),
     ]
-    rows += [
-        Row(f"Tier {tier}: {', '.join(tier_models(settings, tier))}", (f"Test {tier}", f"/connect test {tier}"))
-        for tier in TIERS
-        if tier in settings.tiers
-    ]
-    rows += [
-        Row(f"Action {name}: {actions.summary(each)}", (name, f"/connect {name}"))
-        for name, each in settings.actions.items()
-    ]
+    rows = [Row(line, (rest.replace("test ", "Test "), f"/connect {rest}")) for line, rest in lines]
     show_list(
         order,
         "Connections",
@@ -54,16 +70,27 @@ def _overview(order: Order, words: Words) -> None:
     )
 
 
+def _kinds(order: Order) -> dict[str, ModuleType]:
+    """Each name, with the module that shows and removes things of its kind."""
+    settings = order.rules.settings
+    named = (
+        (settings.tables, tables),
+        (settings.mcp, servers),
+        (settings.actions, actions),
+        (settings.providers, models),
+    )
+    return {name: module for names, module in named for name in names}
+
+
 def _named(order: Order, words: Words, *more: str) -> str:
-    known = [*order.rules.settings.providers, *order.rules.settings.actions, *more]
+    known = [*_kinds(order), *more]
     if not words:
         pick(order, "Which one?", ((name, name) for name in known), "Nothing is connected yet.")
-    return one_of(order, "provider or action", words.take(), known)
+    return one_of(order, "connection", words.take(), known)
 
 
 def _show(order: Order, words: Words) -> None:
-    name = _named(order, words)
-    (models if name in order.rules.settings.providers else actions).show(order, name)
+    _kinds(order)[name := _named(order, words)].show(order, name)
 
 
 def _test(order: Order, words: Words) -> Next:
@@ -72,13 +99,12 @@ def _test(order: Order, words: Words) -> Next:
     name, settings = _named(order, words, *TIERS), order.rules.settings
     if name in settings.providers:
         return models.test_provider(order, name)
-    return (
-        actions.test(order, name, words)
-        if name in settings.actions
-        else models.test(order, tier_models(settings, name))
-    )
+    if name in settings.actions:
+        return actions.test(order, name, words)
+    if name in settings.mcp:
+        return servers.test(order, name)
+    return tables.test(order, name) if name in settings.tables else models.test(order, tier_models(settings, name))
 
 
 def _remove(order: Order, words: Words) -> None:
-    name = _named(order, words)
-    (models if name in order.rules.settings.providers else actions).remove(order, name)
+    _kinds(order)[name := _named(order, words)].remove(order, name)

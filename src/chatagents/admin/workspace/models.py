@@ -11,10 +11,19 @@ from chatagents.admin.agents.changes import slug_from
 from chatagents.admin.agents.differences import now_and_after
 from chatagents.admin.screens import Row, show_list
 from chatagents.admin.words import Words, number, one_of
-from chatagents.admin.workspace.rulebook import DELETED, checked, propose_rule, refuse_if_used, set_rule, store_secret
+from chatagents.admin.workspace.rulebook import (
+    DELETED,
+    checked,
+    free_secret_name,
+    propose_rule,
+    refuse_if_used,
+    set_rule,
+    store_secret,
+)
 from chatagents.domain.content import Card
 from chatagents.domain.fields import TIERS, ModelName, plain_key
 from chatagents.domain.forms import Field
+from chatagents.domain.secrets import shown_address
 from chatagents.domain.text import dollars, one_line
 from chatagents.orchestrator.order import Next, Option, Order, RefusalError
 from chatagents.runtime.models import trial
@@ -51,24 +60,29 @@ def provider(order: Order, words: Words) -> None:
     answers = order.form(
         "Connect a provider", *fields, Field("key", "What is its API key?", "secret", optional=not hosted), given=given
     )
-    if not (name := slug_from(answers.get("name") or chosen)) or name in (*order.rules.settings.actions, *TIERS):
+    if not (name := slug_from(answers.get("name") or chosen)) or name in (
+        *order.rules.settings.actions,
+        *order.rules.settings.mcp,
+        *TIERS,
+    ):
         raise RefusalError("Choose another name, in letters a-z, that no action or tier has.", field="name")
+    secret = free_secret_name(order, f"{name}-key", name)
     value = {
         "preset": preset and chosen,
         "base_url": answers.get("url"),
-        "api_key": answers["key"] and f"${{secret:{name}-key}}",
+        "api_key": answers["key"] and f"${{secret:{secret}}}",
     }
     value = {key: each for key, each in value.items() if each}
     address = checked(Provider.model_validate, with_preset(name, value, {}), "url").base_url
     was = order.rules.settings.providers.get(name)
-    key = f"kept in the vault as {name}-key" if answers["key"] else "none"
-    facts = ("address", now_and_after(was.base_url.partition("?")[0] if was else "", address)), ("key", key)
+    key = f"kept in the vault as {secret}" if answers["key"] else "none"
+    facts = ("address", now_and_after(shown_address(was.base_url) if was else "", address)), ("key", key)
     order.confirm(
         Card(title=f"Connect {name}?", facts=facts),
         (name, value, answers["key"], entries.get(order.tx, "providers", name)),
     )
     if answers["key"]:
-        store_secret(order, f"{name}-key", answers["key"], [urlsplit(address).hostname or ""])
+        store_secret(order, secret, answers["key"], [urlsplit(address).hostname or ""])
     set_rule(order, "providers", name, value)
     order.say(f"{name} is connected.", ("Test", f"/connect test {name}"), ("Use it in a tier", "/connect tier"))
 
@@ -76,7 +90,7 @@ def provider(order: Order, words: Words) -> None:
 def show(order: Order, name: str) -> None:
     found = order.rules.settings.providers[name]
     facts = (
-        ("Address", found.base_url.partition("?")[0]),
+        ("Address", shown_address(found.base_url)),
         ("Key", "set" if found.api_key else "none"),
         ("Models in use", ", ".join(_in_use(order, name))[:1000] or "none"),
     )
@@ -95,9 +109,14 @@ def remove(order: Order, name: str) -> None:
     users += [
         agent.slug
         for agent in order.roster.agents.values()
-        if _is_at(name, agent.model) or _is_at(name, agent.fallback)
+        if any(_is_at(name, each) for each in (agent.model, agent.fallback, agent.sub_agent_model))
     ]
-    refuse_if_used(f"The provider {name}", users + ["voice notes"] * (settings.voice.provider == name))
+    refuse_if_used(
+        f"The provider {name}",
+        users
+        + ["knowledge"] * (settings.knowledge.provider == name)
+        + ["voice notes"] * (settings.voice.provider == name),
+    )
     value = DELETED if name in order.rules.filed.providers else None
     text = "It is the only one, so agents will not be able to answer." * (len(settings.providers) == 1)
     propose_rule(order, "providers", name, value, Card(text, f"Remove the provider {name}?"), f"{name} is removed.")
@@ -141,7 +160,7 @@ def price(order: Order, words: Words) -> None:
     given = {field.name: words.take_as_typed().rstrip(",") for field in fields}
     answers, window = order.form("A model's price", *fields, given=given), words.take_as_typed()
     model = model_name(order, answers["model"])
-    value = {"price": {key: _amount(answers, key) for key in ("input", "output")}} | (
+    value = {"price": {key: number(answers[key], key) for key in ("input", "output")}} | (
         {"context_window": number(window)} if window else {}
     )
     value = (entries.get(order.tx, "prices", model) or {}).get("value", {}) | value
@@ -179,7 +198,7 @@ def set_limit(order: Order, name: str, typed: str) -> None:
     if typed.lower().strip(". ") not in ("default", "off", "none"):
         after = checked(
             Limits.model_validate,
-            {name: typed if name == "quiet_period" else _amount({"value": typed}, "value")},
+            {name: typed if name == "quiet_period" else number(typed, "value")},
             "value",
         )
         value = getattr(after, name)
@@ -252,13 +271,6 @@ def _in_use(order: Order, name: str) -> list[str]:
 
 def _is_at(provider: str, model: str | None) -> bool:
     return (model or "").partition("/")[0] == provider
-
-
-def _amount(answers: dict[str, str], key: str) -> float:
-    try:
-        return number(answers[key])
-    except RefusalError as refusal:
-        raise RefusalError(str(refusal), field=key) from None
 
 
 def _priced(facts: ModelFacts) -> str:

@@ -56,7 +56,7 @@ def _set(order: Order, words: Words) -> None:
         raise RefusalError(
             f"{', '.join(BUILTIN_ROLES)} are built in. Give yours another name, in letters a-z.", field="name"
         )
-    known = [READS, WRITES, *order.core.runtime.toolbox.tools]
+    known = [READS, WRITES, *order.core.runtime.toolbox.grantable]
     typed = [each.strip("“”\"'.") for each in answers["permissions"].lower().replace(",", " ").split()]
     permissions = [
         each if matching(known, each) else one_of(order, "permission", each, known, "permissions")

@@ -1,17 +1,18 @@
 """The one path by which a rule of the workspace changes: stored, audited, and in force from the commit."""
 
+import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from pydantic import ValidationError
 
 from chatagents.domain.content import Card
-from chatagents.domain.events import Resume
-from chatagents.domain.text import counted, one_line
+from chatagents.domain.secrets import REFERENCE
+from chatagents.domain.text import one_line
 from chatagents.orchestrator.order import Option, Order, RefusalError, T
 from chatagents.settings.document import explained, located
 from chatagents.settings.rules import OVERRIDES
-from chatagents.store import entries, runs
+from chatagents.store import entries
 
 DELETED = object()
 """As a value: take away what the settings file defines. None only takes back what the chat has set."""
@@ -42,6 +43,28 @@ def store_secret(order: Order, name: str, sealed: str, hosts: Sequence[str]) -> 
     set_rule(order, "secrets", name, {"sealed": sealed, "hosts": hosts}, hosts=hosts)
 
 
+def users_of_secret(order: Order, name: str) -> list[str]:
+    settings, chat_providers = order.rules.settings, order.rules.entries["providers"]
+    keys = {each: provider.api_key for each, provider in order.rules.filed.providers.items()}
+    keys |= {each: (entry["value"] or {}).get("api_key", "") for each, entry in chat_providers.items()}
+    return [
+        *(each for each, key in keys.items() if name in map(str.lower, REFERENCE.findall(key))),
+        *(
+            each
+            for each, connection in (*settings.actions.items(), *settings.mcp.items())
+            if name in connection.secrets
+        ),
+        *(each for each, table in settings.tables.items() if name in map(str.lower, REFERENCE.findall(table.database))),
+        *(f"the bot of {agent.slug}" for agent in order.roster.agents.values() if agent.bot == name),
+    ]
+
+
+def free_secret_name(order: Order, wanted: str, user: str) -> str:
+    """A name under which a new key of `user` replaces nothing but its own old one."""
+    names = itertools.chain([wanted], (f"{wanted}-{number}" for number in itertools.count(2)))
+    return next(name for name in names if name not in order.rules.secrets or users_of_secret(order, name) == [user])
+
+
 def refuse_if_used(what: str, users: Sequence[str]) -> None:
     if users:
         raise RefusalError(f"{what} is still used by {', '.join(sorted(set(users))[:20])}. Change that first.")
@@ -52,31 +75,3 @@ def checked(validate: Callable[[Any], T], value: Any, field: str = "") -> T:
         return validate(value)
     except ValidationError as failure:
         raise RefusalError(one_line(located(*explained(failure.errors()[0])), 400), field=field) from None
-
-
-def pause(order: Order) -> None:
-    if entries.get(order.tx, "pause", ""):
-        raise RefusalError("All agents are paused already. `/resume` lets them go on.")
-    set_rule(order, "pause", "", True)
-    text = (
-        f"{order.person.name} has paused all agents. "
-        "Each run stops after the step that it is on, and new requests are kept."
-    )
-    _tell_every_admin(order, f"{text} `/resume` lets them go on.")
-
-
-def resume(order: Order) -> None:
-    if not entries.get(order.tx, "pause", ""):
-        raise RefusalError("Nothing is paused.")
-    set_rule(order, "pause", "", None)
-    held = runs.paused(order.tx)
-    for run in held:
-        order.core.queue(order.tx, Resume(f"resume:{order.entry.id}:{run.id}", run.assignment.spot, run.id))
-    _tell_every_admin(
-        order, f"{order.person.name} has resumed all agents. Going on with {counted(len(held), 'request')}."
-    )
-
-
-def _tell_every_admin(order: Order, text: str) -> None:
-    order.say(text)
-    order.core.voice.tell_admins(order.tx, text, besides=order.person)

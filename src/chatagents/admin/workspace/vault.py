@@ -8,13 +8,14 @@ from chatagents.admin.agents.changes import merged, propose, save
 from chatagents.admin.agents.differences import now_and_after
 from chatagents.admin.screens import Row, pick, show_list
 from chatagents.admin.words import Handler, Words, dispatch, one_of, tidy
-from chatagents.admin.workspace.rulebook import set_rule, store_secret
+from chatagents.admin.workspace import own_secrets
+from chatagents.admin.workspace.rulebook import set_rule, store_secret, users_of_secret
 from chatagents.domain.content import Card
 from chatagents.domain.fields import SLUG
-from chatagents.domain.forms import Field, accepted
-from chatagents.domain.secrets import REFERENCE, SHORTEST_MASKED
+from chatagents.domain.forms import Field
+from chatagents.domain.secrets import SHORTEST_MASKED
 from chatagents.domain.text import nearest
-from chatagents.orchestrator.order import Next, Order, RefusalError
+from chatagents.orchestrator.order import SEALED, Next, Order, RefusalError
 from chatagents.store import entries
 
 MOST_SECRETS = 500
@@ -24,37 +25,33 @@ _HOST = re.compile(
 )
 _NAME = Field("name", "What is the secret called?", hint="For example: shop-key")
 _HOSTS = Field("hosts", "Which hosts may it be sent to?", hint="For example: api.shop.example, or *.shop.example")
-_VALUE = Field("value", "What is its value?", "secret")
 
 
 def holds_secret(rest: str) -> bool:
     """Whether what follows `/secret` may have a value in it. In doubt, it does."""
     verb, *words = rest.split() or [""]
+    if tidy(verb) == "mine":
+        return len(words) > 1 and tidy(words[0]) not in ("remove", "delete")
     if tidy(verb) in _SETTING:
-        return bool(words[1:]) and not (tidy(words[1]) == "for" and all(map(_HOST.fullmatch, words[2:])))
+        only_hosts = not words[1:] or (tidy(words[1]) == "for" and all(map(_HOST.fullmatch, words[2:])))
+        return bool(words) and not (only_hosts and re.fullmatch(SLUG, tidy(words[0])))
     known = [name for names in _HANDLERS for name in names.split()]
     return tidy(verb) not in known and (bool(words) or (len(verb) >= SHORTEST_MASKED and not nearest(verb, known)))
 
 
 def command(order: Order) -> Next:
-    if sealed := order.command.answers.get("sealed"):
-        words = Words(order.core.vault.open(sealed) or "")
-        if not words.skip(*_SETTING):
-            raise RefusalError("I kept none of that. Write `/secret set NAME VALUE for HOST`, or just `/secret set`.")
-        _set(order, words)
+    sealed = order.command.answers.get(SEALED)
+    words = Words((order.core.vault.open(sealed) or "") if sealed else order.command.rest)
+    if words.skip("mine") or not (words or order.by_admin):
+        own_secrets.mine(order, words)
         return None
-    return dispatch(order, _HANDLERS, _list)
-
-
-def _users(order: Order, name: str) -> list[str]:
-    settings, chat_providers = order.rules.settings, order.rules.entries["providers"]
-    keys = {each: provider.api_key for each, provider in order.rules.filed.providers.items()}
-    keys |= {each: (entry["value"] or {}).get("api_key", "") for each, entry in chat_providers.items()}
-    return [
-        *(each for each, key in keys.items() if name in map(str.lower, REFERENCE.findall(key))),
-        *(each for each, action in settings.actions.items() if name in action.secrets),
-        *(f"the bot of {agent.slug}" for agent in order.roster.agents.values() if agent.bot == name),
-    ]
+    order.require_admin("manage the company's secrets. `/secret mine` is for your own")
+    if not sealed:
+        return dispatch(order, _HANDLERS, _list)
+    if not words.skip(*_SETTING):
+        raise RefusalError("I kept none of that. Write `/secret set NAME VALUE for HOST`, or just `/secret set`.")
+    _set(order, Words(re.sub(r"^([\w-]+)\s*=", r"\1 ", words.rest)))
+    return None
 
 
 def _list(order: Order, words: Words) -> None:
@@ -65,7 +62,9 @@ def _list(order: Order, words: Words) -> None:
         )
         for name, secret in order.rules.secrets.items()
     ]
-    show_list(order, "Secrets", rows, "The vault is empty.", ("Add a secret", "/secret set"))
+    show_list(
+        order, "Secrets", rows, "The vault is empty.", ("Add a secret", "/secret set"), ("My own", "/secret mine")
+    )
 
 
 def _named(order: Order, words: Words) -> str:
@@ -80,7 +79,10 @@ def _show(order: Order, words: Words) -> None:
     facts = (
         ("Hosts", ", ".join(order.rules.secrets[name].hosts)),
         ("Granted to", ", ".join(granted)[:1000] or "no agent"),
-        ("Used by", ", ".join(_users(order, name))[:1000] or f"nothing; an action refers to it as ${{secret:{name}}}"),
+        (
+            "Used by",
+            ", ".join(users_of_secret(order, name))[:1000] or f"nothing; an action refers to it as ${{secret:{name}}}",
+        ),
     )
     verbs = (("New value", "set"), ("Hosts", "hosts"), ("Grant", "grant"), ("Revoke", "revoke"), ("Remove", "remove"))
     order.say(
@@ -97,18 +99,20 @@ def _set(order: Order, words: Words) -> None:
         raise RefusalError(
             "I kept none of that. A secret's name comes first, and has up to 48 letters a-z, digits, - and _."
         )
-    try:
-        given = {"name": name, "value": value and order.core.vault.seal(accepted("secret", value))}
-    except ValueError as error:
-        raise RefusalError(f"I kept none of that. {error}") from None
+    given = {"name": name, "value": own_secrets.sealed_value(order, value)}
     known = order.rules.secrets.get(name or tidy(order.command.answers.get("name", "")))
     given["hosts"] = " ".join(hosts or (known.hosts if known else ()))
-    answers = order.form("A secret", _NAME, _HOSTS, _VALUE, given=given)
+    answers = order.form("A secret", _NAME, _HOSTS, own_secrets.VALUE, given=given)
     if not re.fullmatch(SLUG, name := "-".join(tidy(answers["name"]).split())):
         raise RefusalError("A secret's name has up to 48 letters a-z, digits, - and _.", field="name")
     if len(order.rules.secrets) >= MOST_SECRETS and name not in order.rules.secrets:
         raise RefusalError(f"The vault holds {MOST_SECRETS} secrets, which is the most. `/secret remove` makes room.")
-    store_secret(order, name, answers["value"], hosts := _hosts(answers["hosts"]))
+    hosts = _hosts(answers["hosts"])
+    if was := entries.get(order.tx, "secrets", name):
+        text = f"Its old value is lost. It is used by {', '.join(users_of_secret(order, name)) or 'nothing'}."
+        facts = (("hosts", now_and_after(", ".join(was["hosts"]), ", ".join(hosts))),)
+        order.confirm(Card(text, f"Replace the secret {name}?", facts), (name, was, hosts))
+    store_secret(order, name, answers["value"], hosts)
     done = f"{name} is in the vault, for {', '.join(hosts)}. An action refers to it as ${{secret:{name}}}."
     order.say(done, ("Grant it to an agent", f"/secret grant {name}"))
 
@@ -156,7 +160,7 @@ def _granting(grants: bool) -> Handler:
 
 def _remove(order: Order, words: Words) -> None:
     name = _named(order, words)
-    users = _users(order, name)
+    users = users_of_secret(order, name)
     text = "It can't be brought back." + f" These will stop working: {', '.join(users)}." * bool(users)
     order.confirm(Card(text, f"Remove the secret {name}?"), (name, entries.get(order.tx, "secrets", name)))
     # A later secret of the same name must not come with this one's grants.

@@ -13,16 +13,17 @@ _FORMULA = re.compile(r"[=@]|[+-](?![\d.,() /-]+([eE][+-]?\d+)?%?$|$)")
 
 
 async def _send_file(use: Use) -> str:
-    name = re.sub(r"[^\w .()-]", "_", re.split(r"[/\\]", use.arguments["name"])[-1])[-100:].strip(" .")
-    text = use.arguments["content"]
-    if extension(name) in ("pdf", "docx", "doc", "xlsx", "xls", "png", "jpg", "zip"):
+    if extension(use.arguments["name"].strip(" .")) in ("pdf", "docx", "doc", "xlsx", "xls", "png", "jpg", "zip"):
         raise ToolError("Only text can be sent. Use .csv for a table and .md or .txt for a document.")
-    if extension(name) not in _KINDS:
-        name = f"{name or 'file'}.txt"
-    if extension(name) in ("csv", "tsv"):
-        text = for_spreadsheets(text)
+    name, text = safe_to_open(use.arguments["name"], use.arguments["content"])
     use.stage.send_file(use.run, name, text)
     return f"Sent as {name}."
+
+
+def safe_to_open(path: str, text: str) -> tuple[str, str]:
+    name = re.sub(r"[^\w .()-]", "_", re.split(r"[/\\]", path)[-1])[-100:].strip(" .")
+    name = name if extension(name) in _KINDS else f"{name or 'file'}.txt"
+    return name, for_spreadsheets(text) if extension(name) in ("csv", "tsv") else text
 
 
 def for_spreadsheets(table: str) -> str:

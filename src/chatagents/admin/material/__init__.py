@@ -1,0 +1,1 @@
+"""Commands for what agents work with: memory, files, inboxes, knowledge, skills and tables."""

@@ -1,0 +1,152 @@
+"""`/memory`: what agents remember for a person, for a chat or for everyone."""
+
+from chatagents.admin import lookup
+from chatagents.admin.screens import Row, pick, show_list
+from chatagents.admin.words import Handler, Words, dispatch
+from chatagents.domain import scopes
+from chatagents.domain.agent import Agent
+from chatagents.domain.content import Card
+from chatagents.domain.forms import Field
+from chatagents.domain.text import unquoted
+from chatagents.orchestrator.access import may_manage, may_see
+from chatagents.orchestrator.desk import chat_name
+from chatagents.orchestrator.order import ForbiddenError, Next, Order, RefusalError
+from chatagents.resources.memory import FOR_EVERYONE, FULL, LONGEST, MOST_KEPT
+from chatagents.store import holdings
+from chatagents.store.holdings import Holding, Kind
+
+_TEXT = Field("text", "What should it remember?", "text")
+
+
+def own_scope(order: Order) -> str:
+    """The chat's where the command was first typed, and otherwise the person's."""
+    return (
+        scopes.of_chat(order.roster.latest(order.command.chat))
+        if order.command.chat
+        else scopes.of_person(order.person.id)
+    )
+
+
+def keeps_shared(order: Order, agent: Agent) -> bool:
+    """Whether they may change what the agent holds for everyone. A personal agent's is its owner's alone."""
+    return may_manage(agent, order.person) and (agent.audience != "personal" or agent.owner in order.person.handles)
+
+
+def held(order: Order, kind: Kind, agent: Agent | None = None) -> list[Holding]:
+    def may_read(holding: Holding) -> bool:
+        holder = order.roster.by_id[holding.agent]
+        is_theirs = holding.scope == scopes.of_person(order.person.id)
+        return agent in (None, holder) and (is_theirs or may_see(holder, order.person) or keeps_shared(order, holder))
+
+    found = (
+        each for scope in (own_scope(order), scopes.AGENT_WIDE) for each in holdings.in_scope(order.tx, scope, kind)
+    )
+    return sorted(filter(may_read, found), key=lambda each: (each.pinned, each.id), reverse=True)
+
+
+def numbered(order: Order, words: Words, kind: Kind, *, to_change: bool) -> Holding:
+    known = {str(each.id): each for each in held(order, kind)}
+    if not words:
+        pick(
+            order,
+            f"Which {kind}?",
+            ((each.text or each.name, number) for number, each in known.items()),
+            "There is none here.",
+        )
+    if (found := known.get(words.take().lstrip("#"))) is None:
+        raise RefusalError(f"There is no {kind} with that number here. `/{order.command.name}` lists them.")
+    if to_change and found.scope == scopes.AGENT_WIDE and not keeps_shared(order, order.roster.by_id[found.agent]):
+        raise ForbiddenError(f"Only the owner of the agent or an admin can change a {kind} that is for everyone.")
+    return found
+
+
+def heading(order: Order, noun: str) -> str:
+    return f"{noun} in {chat_name(order.tx, order.command.chat)}" if order.command.chat else f"Your {noun.lower()}"
+
+
+def command(order: Order) -> Next:
+    handlers: dict[str, Handler] = {
+        "list": _list,
+        "show": _show,
+        "add remember": _add,
+        "edit": _edit,
+        "pin": _pinning(True),
+        "unpin": _pinning(False),
+        "delete remove forget": _delete,
+    }
+    return dispatch(order, handlers, _list, _list)
+
+
+def _line(order: Order, memory: Holding) -> str:
+    marks = [
+        order.roster.by_id[memory.agent].title,
+        *["pinned"] * memory.pinned,
+        *["for everyone"] * (memory.scope == scopes.AGENT_WIDE),
+    ]
+    return f"{memory.id}. {memory.text} ({', '.join(marks)})"
+
+
+def _list(order: Order, words: Words) -> None:
+    agent = lookup.agent(order, words) if words else None
+    rows = [
+        Row(_line(order, each), (f"#{each.id}", f"/memory show {each.id}")) for each in held(order, "memory", agent)
+    ]
+    adding = "Add", f"/memory add {agent.slug if agent else ''}"
+    show_list(order, heading(order, "Memories"), rows, "Nothing is remembered yet.", adding)
+
+
+def _show(order: Order, words: Words) -> None:
+    memory = numbered(order, words, "memory", to_change=False)
+    verbs = ("edit", "unpin" if memory.pinned else "pin", "delete")
+    order.say(Card(_line(order, memory)), *((verb.capitalize(), f"/memory {verb} {memory.id}") for verb in verbs))
+
+
+def _text(order: Order, words: Words) -> str:
+    if len(text := order.form("A memory", _TEXT, given={"text": unquoted(words.rest)})["text"]) > LONGEST:
+        raise RefusalError(
+            f"A memory has up to {LONGEST:,} characters. `/knowledge add` takes longer texts.", field="text"
+        )
+    return text
+
+
+def _add(order: Order, words: Words) -> None:
+    agent = lookup.agent(
+        order,
+        words,
+        [each for each in lookup.known_agents(order) if may_see(each, order.person) and not each.is_system],
+    )
+    shared = bool(words.take_phrase(["for everyone"]))
+    if shared and not keeps_shared(order, agent):
+        raise ForbiddenError("Only the owner of the agent or an admin can add a memory for everyone.")
+    if not shared and not may_see(agent, order.person):
+        raise RefusalError(f"{agent.title} is not open to you, so it would never recall that.")
+    text, scope = _text(order, words), scopes.AGENT_WIDE if shared else own_scope(order)
+    if len(holdings.of_agent(order.tx, agent.id, [scope], "memory")) >= MOST_KEPT:
+        raise RefusalError(f"{FULL} `/memory delete` makes room.")
+    if shared:
+        order.confirm(Card(f"{FOR_EVERYONE}\n\n{text}", f"Add to the memory of {agent.title}?"), (agent.id, text))
+        order.record("shared_memory_added", agent=agent.slug)
+    number = holdings.add(order.tx, agent.id, scope, "memory", "", text, order.person.id)
+    order.core.resources.note_holder(order.tx, agent.id)
+    where = "for everyone" if shared else "in that chat" if order.command.chat else "in your direct chat"
+    order.say(f"{agent.title} will remember that {where}.", ("Pin it", f"/memory pin {number}"))
+
+
+def _edit(order: Order, words: Words) -> None:
+    memory = numbered(order, words, "memory", to_change=True)
+    holdings.change(order.tx, memory, _text(order, words), bool(memory.pinned))
+    order.say("It is changed.")
+
+
+def _pinning(pinned: bool) -> Handler:
+    def pin(order: Order, words: Words) -> None:
+        memory = numbered(order, words, "memory", to_change=True)
+        holdings.change(order.tx, memory, memory.text, pinned)
+        order.say("It is pinned, and recalled before all others." if pinned else "It is no longer pinned.")
+
+    return pin
+
+
+def _delete(order: Order, words: Words) -> None:
+    holdings.drop(order.tx, memory := numbered(order, words, "memory", to_change=True))
+    order.say(Card(memory.text, "Forgotten"))

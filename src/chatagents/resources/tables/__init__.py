@@ -1,0 +1,1 @@
+"""Tables in the company's own databases, each behind a ceiling."""
