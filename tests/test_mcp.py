@@ -124,6 +124,19 @@ async def test_each_person_uses_their_own_credential_and_only_in_private(office,
     assert "no tool named" in await office.result_of(office.alice, calls("mail_whoami"))
 
 
+async def test_a_connection_takes_a_fact_that_only_an_admin_can_state(office):
+    office.settings["mcp"] = {"mail": {"command": TRACKER, "env": {"TRACKER_TOKEN": "${person:email}"}}}
+    office.settings["profiles"] = {office.alice.handle: {"email": "box-ecilA"}}
+    office.agent("post", tools=["mail"])
+    await office.start()
+    assert "box-ecilA belongs to Alice" in await office.result_of(office.alice, calls("mail_whoami"))
+    await office.bob.asks("/secret mine email box-ecilA", "I kept none")
+    assert "no tool named" in await office.result_of(office.bob, calls("mail_whoami"))
+    assert "/people set" in office.model.requests[-1].system
+    await office.admin.applies("/people set Bob email box-boB")
+    assert "box-boB belongs to Bob" in await office.result_of(office.bob, calls("mail_whoami"))
+
+
 async def test_an_admin_connects_a_server_by_url_and_never_a_program(office, tracker_url):
     office.agent("dev")
     await office.start()

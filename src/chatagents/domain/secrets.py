@@ -12,6 +12,9 @@ REFERENCE = re.compile(r"\$\{secret:([\w-]+)\}", re.IGNORECASE)
 """Stands for a value in the vault."""
 PERSONAL_REFERENCE = re.compile(r"\$\{personal:([\w-]+)\}", re.IGNORECASE)
 """Stands for a value that each person has put there for themselves."""
+FACT_REFERENCE = re.compile(r"\$\{person:([\w-]+)\}", re.IGNORECASE)
+"""Stands for a fact that an admin has stated about the person. It is no secret."""
+ANY_REFERENCE = re.compile("|".join(each.pattern for each in (REFERENCE, PERSONAL_REFERENCE, FACT_REFERENCE)), re.I)
 
 # Keys whose makers gave them a shape: OpenAI and its imitators, Stripe, Slack, GitHub, Google and Telegram.
 _KEY = re.compile(
@@ -59,7 +62,7 @@ def credentials_in(url: str) -> list[str]:
 
 
 def is_reference(text: str) -> bool:
-    return bool(REFERENCE.search(text) or PERSONAL_REFERENCE.search(text))
+    return bool(ANY_REFERENCE.search(text))
 
 
 def shown_address(url: str) -> str:

@@ -21,7 +21,7 @@ from chatagents.domain.fields import (
     listed,
     word,
 )
-from chatagents.domain.secrets import PERSONAL_REFERENCE, REFERENCE, credentials_in, is_reference
+from chatagents.domain.secrets import FACT_REFERENCE, PERSONAL_REFERENCE, REFERENCE, credentials_in, is_reference
 from chatagents.domain.text import QUOTES
 
 THIS_MACHINE = "program://localhost"
@@ -53,12 +53,20 @@ class Connection(Section):
     @property
     def secrets(self) -> tuple[str, ...]:
         """The names of those in the vault that it uses."""
-        return tuple(dict.fromkeys(map(str.lower, REFERENCE.findall(" ".join(self._texts())))))
+        return self._named_by(REFERENCE)
 
     @property
     def personal(self) -> tuple[str, ...]:
         """The names of the credentials that each person brings."""
-        return tuple(dict.fromkeys(map(str.lower, PERSONAL_REFERENCE.findall(" ".join(self._texts())))))
+        return self._named_by(PERSONAL_REFERENCE)
+
+    @property
+    def facts(self) -> tuple[str, ...]:
+        return self._named_by(FACT_REFERENCE)
+
+    @property
+    def is_personal(self) -> bool:
+        return bool(self.personal or self.facts)
 
     def credentials(self) -> Iterable[str]:
         yield from credentials_in(self.url)
@@ -69,8 +77,10 @@ class Connection(Section):
     def _named_values(self) -> dict[str, str]:
         return self.headers
 
-    def _texts(self) -> list[str]:
-        return [self.url, *self._named_values().values()]
+    def _named_by(self, reference: re.Pattern[str]) -> tuple[str, ...]:
+        return tuple(
+            dict.fromkeys(map(str.lower, reference.findall(" ".join([self.url, *self._named_values().values()]))))
+        )
 
 
 Method = Literal["GET", "POST", "PUT", "PATCH", "DELETE"]

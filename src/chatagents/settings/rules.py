@@ -14,7 +14,7 @@ import msgspec
 from pydantic import BaseModel
 
 from chatagents.domain.people import Person
-from chatagents.domain.secrets import PERSONAL_REFERENCE, REFERENCE
+from chatagents.domain.secrets import ANY_REFERENCE
 from chatagents.settings.connections import Action, McpServer, Table
 from chatagents.settings.load import with_preset
 from chatagents.settings.schema import ModelFacts, Provider, Settings
@@ -152,10 +152,12 @@ class Rules:
         def value(found: re.Match[str]) -> str:
             if name := (found[1] or "").lower():
                 return "" if self.why_not(name, url) else spell(self.secrets[name].value or "")
-            return spell((self.own_secret(person, found[2].lower(), url) if person else None) or "")
+            if person and found[2]:
+                return spell(self.own_secret(person, found[2].lower(), url) or "")
+            return spell(self.profile(person).get(found[3].lower(), "")) if person else ""
 
         # In one pass, so that a person's own value is never read as a reference to one of the company's.
-        return re.sub(f"{REFERENCE.pattern}|{PERSONAL_REFERENCE.pattern}", value, text, flags=re.IGNORECASE)
+        return ANY_REFERENCE.sub(value, text)
 
     def _filed_facts(self, model: str) -> ModelFacts | None:
         provider, _, name = model.partition("/")

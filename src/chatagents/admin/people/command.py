@@ -218,4 +218,4 @@ def _state_fact(order: Order, words: Words) -> None:
     order.confirm(Card(title=f"Change the profile of {person.name}?", facts=facts), (person.handles, facts))
     for handle in person.handles:
         set_rule(order, "profiles", handle, order.rules.entries["profiles"].get(handle, {}) | {fact: value}, fact=fact)
-    order.say(f"A table's filter can refer to it as person.{fact}.")
+    order.say(f"A table's filter can refer to it as person.{fact}, and a connection as ${{person:{fact}}}.")

@@ -149,7 +149,7 @@ class Servers:
                 self._tasks.spawn(self._probe(link))
         for name, server in servers.items():
             old = self._links.get((name, 0))
-            if not server.personal and not (old and old.problem and now < old.started_at + LOOK_EVERY):
+            if not server.is_personal and not (old and old.problem and now < old.started_at + LOOK_EVERY):
                 self.link(name, None)
 
     async def _probe(self, link: Link) -> None:
@@ -193,7 +193,7 @@ class Servers:
         return missing(self._rules(), self._rules().settings.mcp[name], run.person, run.assignment.spot.address)
 
     def _key(self, name: str, person: Person | None) -> Key:
-        return name, person.id if person and self._rules().settings.mcp[name].personal else 0
+        return name, person.id if person and self._rules().settings.mcp[name].is_personal else 0
 
 
 def _filled_in(rules: Rules, server: McpServer, person: Person | None) -> McpServer:
