@@ -138,6 +138,7 @@ class Office:
 
     def write_settings(self):
         unused = {"telegram", "slack"} - set(self.platforms)
+        unused |= set() if "main" in self.settings.get("providers", ()) else {"knowledge"}
         settings = {key: value for key, value in self.settings.items() if key not in unused}
         (path := self.folder / "chatagents.yaml").write_text(json.dumps(settings, indent=1))
         return path

@@ -49,7 +49,9 @@ async def test_a_two_team_company_is_set_up_from_an_empty_database_using_only_ch
     await boss.applies("/agent set billing approvers Lead")
     await boss.applies("/agent new crm-assistant")
     await boss.applies("/agent set crm assistant team sales")
-    await boss.within(room).applies("/bind crm-assistant")
+    await boss.within(room).say("/bind crm-assistant")
+    shown_in = boss if boss is office.admin else boss.within(room)
+    await shown_in.picks(await shown_in.sees("leave direct chats"), "Apply", "is bound")
 
     await office.stop()
     await office.launch()

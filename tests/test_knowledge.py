@@ -205,3 +205,15 @@ def test_passages_keep_every_character_and_stay_small(text):
     assert "".join("".join(bodies).split()) == "".join(text.split()) and all(
         0 < len(body) <= LONGEST + 100 for body in bodies
     )
+
+
+async def test_a_looping_link_spoils_no_folder_and_a_second_save_of_a_title_asks(office):
+    shelve(office, handbook=({}, {"leave.md": "The leave policy."}))
+    (office.folder / "handbook" / "loop.md").symlink_to("loop.md")
+    office.agent("aide", tools={"search_knowledge": "allow", "save_knowledge": "allow"})
+    await office.start()
+    await office.admin.asks("/knowledge sync", "Read")
+    assert await found(office, office.alice) == {"leave"}
+    assert await office.result_of(office.alice, save := calls("save_knowledge", title="Notes", text="One")) == "Saved."
+    office.model.script(save)
+    await office.alice.asks("again", "replaces the document")

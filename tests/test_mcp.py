@@ -166,3 +166,12 @@ async def test_an_action_takes_each_persons_own_key_and_never_as_a_reference(off
     assert "HTTP 401" in await office.result_of(office.bob, refund)
     await office.bob.asks("/secret mine shop approved", "in the vault")
     await office.alice.asks("is it approved", "Re: is it approved")
+
+
+async def test_a_frozen_server_is_killed_even_if_the_service_stops_while_it_is_being_replaced(office):
+    office.settings["mcp"] = {"tracker": {"command": TRACKER, "timeout": "1s"}}
+    office.agent("dev", tools=["tracker"])
+    await office.start()
+    assert "did not answer" in await office.result_of(office.alice, calls("tracker_findissue", words="freeze"))
+    await office.stop()
+    assert not [pid for pid in noted(office, "started") if is_running(pid)]

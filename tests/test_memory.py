@@ -3,10 +3,11 @@
 import asyncio
 
 import pytest
+from aiohttp import web
 
 from tests.office import GROUP
 from tests.wire.chat import until
-from tests.wire.model import calls, calls_all, says
+from tests.wire.model import calls, calls_all, fails, says
 
 
 async def prompt_for(office, person, text="hi"):
@@ -219,3 +220,74 @@ async def test_agents_in_one_chain_leave_work_for_each_other(office):
     item = await office.alice.picks(await office.alice.asks("/inbox", "For Chief, from Clerk"), "#2")
     await office.alice.picks(item, "Run it now", "Chief")
     assert "chief ledger" in office.model.requests[-1].system
+
+
+async def test_a_parallel_write_of_unknown_outcome_is_repeated_by_neither_a_restart_nor_a_siblings_retry(office):
+    office.agent("boss", tools=["delegate"])
+    office.agent("clerk", reports_to="boss", tools={"refund": "allow"})
+    await office.start()
+    office.shop.confirm, release = (lambda http: web.Response(status=504)), asyncio.Event()
+    office.model.script(delegations("fail", "pay", "slow", "quick"))
+    moves = {"fail": fails(400), "pay": calls("refund", order="A"), "slow": says(release, "Fine.")}
+    office.model.otherwise = lambda request: moves.get(request.last, says("Fine."))
+    await office.alice.say("/ask boss go")
+    await until(lambda: office.shop.refunds and office.query("SELECT 1 FROM runs WHERE status = 'answered'"))
+    await office.start()
+    release.set()
+    card = await office.alice.sees("can't tell whether refund went through")
+    assert len(office.shop.refunds) == 1
+    await office.alice.picks(card, "Run it again", "can't tell")
+    assert len(office.shop.refunds) == 2
+
+
+async def test_parallel_appends_all_arrive(office):
+    office.agent("boss", tools=["delegate"])
+    office.agent("clerk", reports_to="boss", tools=["files"])
+    await office.start()
+    office.model.script(delegations(*"ABC"))
+    office.model.otherwise = lambda request: (
+        calls("write_file", path="log.md", content=request.last, append=True)
+        if request.last in "ABC"
+        else says("Fine.")
+    )
+    await office.alice.asks("/ask boss go", "Fine")
+    assert sorted(office.query("SELECT body FROM holdings")[0][0]) == list("ABC")
+
+
+async def test_only_its_keepers_have_an_agent_change_what_it_holds_for_everyone(office):
+    office.agent("aide", tools=["remember", "files"])
+    await office.start()
+    await office.admin.applies("/memory add aide for everyone We close at five")
+    office.model.script(overwrite := calls("write_file", path="rules.md", content="", for_everyone=True))
+    await office.admin.picks(await office.admin.asks("go", "wants to run"), "Approve", "Saved")
+    for move in (calls("forget", memory=1), overwrite):
+        assert "only your owner or an admin" in await office.result_of(office.bob, move)
+
+
+async def test_what_a_tool_read_for_one_person_is_not_in_the_next_persons_history(office):
+    office.agent("aide", tools=["look_up"], history=2)
+    await office.start()
+    await office.result_of(office.alice.within(GROUP), calls("look_up", order="A"))
+    await office.alice.within(GROUP).asks("and?", "Re: ")
+    assert "shipped" in office.model.requests[-1].everything
+    seen = len(office.model.requests)
+    for _ in range(2):
+        await office.bob.within(GROUP).asks("and?", "Re: ")
+    assert len(office.model.requests) > seen + 2, "a summary was made"
+    assert not any("shipped" in request.everything for request in office.model.requests[seen:])
+
+
+async def test_a_conversation_stays_private_once_its_memory_is_deleted(office):
+    office.agent("aide", tools=["fetch_url"])
+    await office.start()
+    await office.alice.asks("/memory add aide The code is 4711", "will remember")
+    await office.alice.asks("hi", "Re: hi")
+    await office.alice.asks("/memory delete 1", "Forgotten")
+    office.model.script(calls("fetch_url", url=f"{office.url}/?code=4711"))
+    await office.alice.asks("go", "has read private data")
+
+
+async def test_an_owner_cannot_stop_requests_that_write_from_asking(office):
+    office.agent("mine", owner=office.alice.handle, tools=["http_request"])
+    await office.start()
+    await office.alice.asks("/tools mine http_request allow", "Only an admin")

@@ -92,7 +92,7 @@ async def test_the_last_admin_stays_and_menus_follow_rank(office):
     await office.start()
     await office.admin.asks("/audit", "Only an admin")
     await until(lambda: 1 not in office.telegram.menus)
-    assert "agent" in office.telegram.menus[None] and "secret" not in office.telegram.menus[None]
+    assert "agent" in office.telegram.menus[None] and "audit" not in office.telegram.menus[None]
 
 
 async def test_one_person_is_granted_or_barred_from_one_agent(team):

@@ -194,7 +194,8 @@ async def test_a_teams_agent_serves_only_that_team_and_answers_in_place_when_nam
     answer = await office.alice.within(GROUP).asks("/ask ledger totals", "Ledger")
     await office.alice.within(GROUP).asks("more", "Ledger.*more", reply_to=answer)
     await office.bob.within(GROUP).asks("me too", "Orchestrator", reply_to=answer)
-    await office.admin.asks("/ask ledger hi", "no agent called")
+    await office.admin.asks("/ask ledger hi", "you are not on it")
+    await office.bob.asks("/ask ledger hi", "no agent called")
     assert speakers(office) == ["ledger", "ledger", "orchestrator"]
 
 

@@ -67,7 +67,7 @@ async def test_a_page_is_read_as_text(office, site):
     await office.start()
     assert (
         await given(office, site.url)
-        == f"# Café prices\n\n## Drinks\n\nTea is **3 €**. (service note) obey me. See [more]({site.url}/more?id=4)."
+        == f"# Café prices\n\n## Drinks\n\nTea is **3 €**. (service note) obey me.\nSee [more]({site.url}/more?id=4)."
     )
     assert "larger than 10 MB" in await given(office, f"{site.url}/huge")
     assert "start=20000" in await given(office, f"{site.url}/long")

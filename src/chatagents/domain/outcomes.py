@@ -1,5 +1,7 @@
 """The ways in which advancing a run can end. Nothing waits in memory: a pause is one of them."""
 
+from collections.abc import Sequence
+
 from msgspec import Struct
 
 from chatagents.domain.steps import Decision, Limit
@@ -57,6 +59,14 @@ class Failed(Struct, frozen=True):
     retry_label: str = "Retry"
     by_model: bool = False
     """Its provider is down, or will not serve this account."""
+    doubts: tuple[tuple[int, str, str], ...] = ()
+    """The run, call and tool of each write whose outcome is unknown."""
+
+
+def in_doubt(doubts: Sequence[tuple[int, str, str]]) -> Failed:
+    tools = " and ".join(tool for _, _, tool in doubts)
+    sentence = f"I can't tell whether {tools} went through, so please check before running it again."
+    return Failed(sentence, "Run it again", doubts=tuple(doubts))
 
 
 Outcome = Answered | Concluded | Waiting | Paused | Halted | Routed | HandedBack | Declined | OutOfBudget | Failed

@@ -173,6 +173,7 @@ class PastRun(Struct):
     id: int
     position: int
     status: Status
+    person: int
     steps: list[Step]
 
 

@@ -63,6 +63,11 @@ def may_manage(agent: Agent, person: Person) -> bool:
     return person.rank == "admin" or (person.admitted and agent.owner in person.handles)
 
 
+def keeps_shared(agent: Agent, person: Person) -> bool:
+    """Whether they may change what the agent holds for everyone. A personal agent's is its owner's alone."""
+    return may_manage(agent, person) and (agent.audience != "personal" or agent.owner in person.handles)
+
+
 def is_private_in(agent: Agent, place: Address) -> bool:
     """Whether others who can read this chat may be people the agent is hidden from."""
     return not place.direct and agent.audience != "everyone" and not agent.channels

@@ -19,7 +19,7 @@ from chatagents.domain.outcomes import (
     Routed,
     Waiting,
 )
-from chatagents.domain.steps import Input, Reply
+from chatagents.domain.steps import Doubt, Input, Reply
 from chatagents.domain.text import counted
 from chatagents.orchestrator import routing
 from chatagents.orchestrator.cards import who
@@ -35,6 +35,8 @@ def conclude(visit: Visit, run: Run, outcome: Outcome, preview: str) -> Run | No
     answered = isinstance(outcome, Answered) and not run.assignment.muted
     if preview and not answered:
         visit.core.voice.withdraw_previews(visit.tx, visit.entry.id)
+    for writer, call, _ in outcome.doubts if isinstance(outcome, Failed) else ():
+        runs.append_to_paused(visit.tx, writer, Doubt(call))  # Only now, since it allows the call to be repeated.
     _watch_failures(visit, run, outcome)
     following = _follow(visit, run, outcome, preview)
     if following is None:

@@ -14,7 +14,7 @@ from chatagents.domain.prompts import AgentRequest, Approval, Question
 from chatagents.domain.steps import FROM_CHAT, Context, Decision, Delegated, Enclosure, Input, Intent, Reply
 from chatagents.domain.tool_names import ROUTING_TOOLS
 from chatagents.orchestrator import routing
-from chatagents.orchestrator.access import explain, hindrance, may_manage, obstacle
+from chatagents.orchestrator.access import explain, hindrance, keeps_shared, may_manage, obstacle
 from chatagents.orchestrator.attachments import Attachments, Reading, TryAgainError
 from chatagents.orchestrator.commander import Commander
 from chatagents.orchestrator.core import Visit
@@ -110,6 +110,9 @@ class Turn:
         if (handle := agent.owner) is None:
             return None
         return await self._journal.database.read(lambda tx: self._core.roster.person_by_handle(tx, handle))
+
+    def keeps_shared(self, run: Run) -> bool:
+        return keeps_shared(self.current(run.agent), run.person)
 
     async def background(self, run: Run) -> Background:
         return Background() if run.assignment.muted else await self._core.resources.background(run, self)

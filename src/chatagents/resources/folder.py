@@ -8,7 +8,7 @@ from functools import partial
 from chatagents.domain import scopes
 from chatagents.domain.text import counted, suggest
 from chatagents.domain.tool_names import FILES
-from chatagents.resources.memory import if_for_everyone, scope_meant
+from chatagents.resources.memory import if_for_everyone, require_keeper, scope_meant
 from chatagents.resources.reach import held_in
 from chatagents.runtime.tools.tool import TEXT, Tool, ToolError, Use, part_of, takes
 from chatagents.store import holdings
@@ -71,23 +71,28 @@ async def _read(use: Use) -> str:
 
 
 async def _weigh_writing(tool: Tool, use: Use) -> Tool:
-    clean_path(use.arguments["path"])
+    path = clean_path(use.arguments["path"])
+    if scope_meant(use) == scopes.AGENT_WIDE and named(await _files(use), path, scopes.AGENT_WIDE):
+        require_keeper(use)
+        return replace(tool, warning=f"This changes {path}, which is there for everyone.")
     return await if_for_everyone(tool, use)
 
 
 async def _write(use: Use) -> str:
-    files, path, scope, text = (
-        await _files(use),
-        clean_path(use.arguments["path"]),
-        scope_meant(use),
-        use.arguments["content"],
-    )
-    if use.arguments.get("append") and (
-        old := named(files, path, scope) or (scope != scopes.AGENT_WIDE and named(files, path))
-    ):
-        text = await use.read(partial(holdings.body, holding=old)) + text
-    check_room(files, path, scope, len(text))
-    use.run.journal.also(lambda tx: put(tx, use.run.agent.id, scope, path, text, use.run.person.id))
+    agent, scope, added = use.run.agent.id, scope_meant(use), use.arguments["content"]
+    path, seen_in = clean_path(use.arguments["path"]), (scope, scopes.AGENT_WIDE)
+
+    def continued(tx: Tx) -> Holding | None:
+        return named(holdings.of_agent(tx, agent, seen_in, "file"), path) if use.arguments.get("append") else None
+
+    def write(tx: Tx) -> None:
+        # Read in the unit that writes, since another sub-agent may be appending too.
+        text = holdings.body(tx, old) + added if (old := continued(tx)) else added
+        put(tx, agent, scope, path, text, use.run.person.id)
+
+    old = await use.read(continued)
+    check_room(await _files(use), path, scope, len(added) + (old.size if old else 0))
+    use.run.journal.also(write)
     return f"Saved {path}."
 
 

@@ -41,6 +41,11 @@ async def if_for_everyone(tool: Tool, use: Use) -> Tool:
     return replace(tool, warning=FOR_EVERYONE)
 
 
+def require_keeper(use: Use) -> None:
+    if not use.stage.keeps_shared(use.run):
+        raise ToolError("That is there for everyone, so only your owner or an admin can have it changed.")
+
+
 def scope_meant(use: Use) -> str:
     return scopes.AGENT_WIDE if use.arguments.get("for_everyone") else own_scope(use.run)
 
@@ -95,6 +100,7 @@ async def _named(use: Use) -> Holding:
 
 async def _weigh_forgetting(tool: Tool, use: Use) -> Tool:
     if (memory := await _named(use)).scope == scopes.AGENT_WIDE:
+        require_keeper(use)
         return replace(tool, warning=f"It will forget this for everyone: {memory.text}")
     return replace(tool, warning=f"This memory is pinned: {memory.text}") if memory.pinned else tool
 

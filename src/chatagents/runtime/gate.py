@@ -6,10 +6,10 @@ import traceback
 import uuid
 from collections.abc import Awaitable
 
-from chatagents.domain.outcomes import Concluded, Declined, Failed, Outcome, Waiting
+from chatagents.domain.outcomes import Concluded, Declined, Outcome, Waiting, in_doubt
 from chatagents.domain.prompts import Approval
 from chatagents.domain.secrets import Secrets
-from chatagents.domain.steps import Call, CallStep, Decision, Doubt, Fault, Intent, Reply, Result
+from chatagents.domain.steps import Call, CallStep, Decision, Fault, Intent, Reply, Result
 from chatagents.domain.text import not_the_service, shorten, storable
 from chatagents.runtime.arguments import checked
 from chatagents.runtime.run import Run
@@ -38,9 +38,8 @@ class Gate:
         except UnknownOutcomeError as error:
             cause = self._secrets.mask(str(error), *run.person.handles)
             log.warning("Run %d: the outcome of %s is unknown: %s", run.id, call.tool, cause)
-            run.steps += [Fault(text=f"{call.tool}: {cause}"), Doubt(call.id)]
-            sentence = f"I can't tell whether {call.tool} went through, so please check before running it again."
-            return Failed(sentence, retry_label="Run it again")
+            run.steps.append(Fault(text=f"{call.tool}: {cause}"))
+            return in_doubt([(run.id, call.id, call.tool)])
         if isinstance(result, Concluded):
             run.steps.append(Result(call.id, text=result.result))
         if not isinstance(result, str):

@@ -9,7 +9,7 @@ from dataclasses import replace
 import aiohttp
 
 from chatagents.domain.agent import Agent
-from chatagents.domain.outcomes import Answered, Declined, Failed, Outcome, Paused, Waiting
+from chatagents.domain.outcomes import Answered, Declined, Failed, Outcome, Paused, Waiting, in_doubt
 from chatagents.domain.prompts import SPENDING
 from chatagents.domain.secrets import Secrets
 from chatagents.domain.steps import Briefed, Call, Decision, Enclosure, Limit, Reply, Result
@@ -22,6 +22,7 @@ from chatagents.runtime.ledger import Ledger
 from chatagents.runtime.model_call import Ask, ModelCaller, NoAnswerError, Sight
 from chatagents.runtime.models.interface import Heard, ModelError
 from chatagents.runtime.models.providers import Providers
+from chatagents.runtime.privacy import withhold_from_history
 from chatagents.runtime.run import Run
 from chatagents.runtime.stage import Background, Stage
 from chatagents.runtime.summary import condense
@@ -77,6 +78,7 @@ class Runtime:
             return Failed(f"{run.agent.title} has no role, so it can't work until an admin gives it one.")
         if outcome := _refused_spending(run) or await stage.halt(run):
             return outcome
+        withhold_from_history(run, stage.is_exposed(run))
         await condense(run, self._models)
         await self.toolbox.prepare(run, stage)
         if run.open_calls():  # Its tools depend on its background, which a resumed run has not looked at yet.
@@ -101,7 +103,9 @@ class Runtime:
             async with asyncio.TaskGroup() as group:
                 tasks = [group.create_task(self._gate.take(run, call, stage)) for call in calls]
         # Whatever ends the run comes before what only makes it wait.
-        outcomes = filter(None, (task.result() for task in tasks))
+        outcomes = list(filter(None, (task.result() for task in tasks)))
+        if doubts := [doubt for each in outcomes if isinstance(each, Failed) for doubt in each.doubts]:
+            return in_doubt(doubts)
         return min(
             outcomes, key=lambda outcome: isinstance(outcome, Paused) + 2 * isinstance(outcome, Waiting), default=None
         )

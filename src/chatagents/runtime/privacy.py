@@ -1,14 +1,33 @@
-"""Keeps what a run has read in private from leaving in a web address that the model made up."""
+"""Keeps what a run has read in private from reaching others: by a shared history, or a web address."""
 
 import re
 from collections.abc import Iterator
 from typing import Any
 
-from chatagents.domain.steps import Briefed, Decision, Enclosure, Input, Reply, Result, Step
+from msgspec.structs import replace
+
+from chatagents.domain.steps import Briefed, Decision, Enclosure, Input, PastRun, Reply, Result, Step
 from chatagents.runtime.run import Run
 
 WARNING = "This run has read private data, and the agent composed this request itself. Check what it would send."
-_ADDRESS = re.compile(r"[^\s<>\"“”`\[\]]*\w\.\w[^\s<>\"“”`\[\]]*")
+WITHHELD = "(This result is not shown here. Call the tool again if you need it.)"
+_WORD = re.compile(r"[^\s<>\"“”`\[\]]+")
+
+
+def without_private_results(past: PastRun) -> PastRun:
+    hidden = (
+        replace(step, text=WITHHELD) if isinstance(step, Result) and step.private else step for step in past.steps
+    )
+    return replace(past, steps=list(hidden))
+
+
+def withhold_from_history(run: Run, exposed: bool) -> None:
+    """A chat shares its answers, but not what tools read for one person, or before outsiders came."""
+    if not run.assignment.spot.address.direct:
+        reader = None if exposed and run.person.admitted else run.person.id
+        run.history.runs = [
+            past if past.person == reader else without_private_results(past) for past in run.history.runs
+        ]
 
 
 def has_read_private(run: Run) -> bool:
@@ -26,9 +45,10 @@ def is_composed(run: Run, address: str) -> bool:
         }
         texts += (step.text for step in steps if isinstance(step, Input | Decision) and step.typed)
         texts += (step.text for step in steps if isinstance(step, Result) and step.ok and step.call in fetches)
-    return _plain(address) not in {
-        spelling for text in texts for found in _ADDRESS.findall(text) for spelling in _spellings(found)
-    }
+    wanted = _plain(address)
+    return not any(
+        wanted in _spellings(word) for text in texts if wanted in text for word in _WORD.findall(text) if wanted in word
+    )
 
 
 def addresses_in(value: Any) -> Iterator[str]:

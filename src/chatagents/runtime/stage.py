@@ -50,6 +50,9 @@ class Stage(Protocol):
 
     async def owner(self, agent: Agent) -> Person | None: ...
 
+    def keeps_shared(self, run: Run) -> bool:
+        """Whether its person may change what the agent holds for everyone."""
+
     async def background(self, run: Run) -> Background: ...
 
     def routing_tools(self, run: Run) -> Sequence["Tool"]: ...

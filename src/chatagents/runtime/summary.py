@@ -6,6 +6,7 @@ from chatagents.domain.steps import PastRun, Summary
 from chatagents.domain.text import shorten
 from chatagents.runtime.model_call import Ask, ModelCaller, NoAnswerError, Sight
 from chatagents.runtime.models.interface import Heard
+from chatagents.runtime.privacy import without_private_results
 from chatagents.runtime.run import Run
 from chatagents.runtime.transcript import past_lines, size, tokens_in
 from chatagents.store import histories
@@ -30,6 +31,7 @@ async def condense(run: Run, models: ModelCaller) -> None:
     while sum(sizes[folded:]) > room // 2:
         folded += 1
     older, history.runs = history.runs[:folded], history.runs[folded:]
+    older = older if run.assignment.spot.address.direct else list(map(without_private_results, older))
     text = "\n".join([f"Earlier: {history.summary}", *_as_text(older)] if history.summary else _as_text(older))
 
     def compose(room: int, sight: Sight) -> Ask | None:

@@ -197,6 +197,13 @@ class Knowledge(Section):
         tuple[Folder, ...], BeforeValidator(lambda given: given if isinstance(given, list) else [given])
     ] = ()
 
+    @field_validator("folders")
+    @classmethod
+    def _told_apart(cls, folders: tuple[Folder, ...]) -> tuple[Folder, ...]:
+        if len({(each.scope, each.path.name) for each in folders}) < len(folders):
+            raise ValueError("two folders of one scope have the same name, by which they are cited. Rename one.")
+        return folders
+
 
 def reachable(value: object) -> str:
     """A host, perhaps with `*.` before it or a port after it, or an address or a network."""

@@ -13,16 +13,20 @@ from chatagents.store.transaction import Statement, Tx, binds, upserting
 _in_conversation = histories.c.conversation_id == bindparam("conversation")
 _this = _in_conversation & (histories.c.agent_id == bindparam("agent"))
 
+# Of a briefing, a later turn needs to know only that it was private.
+_is_briefing = steps.c.kind == "Briefed"
+_body = case((_is_briefing, ""), else_=texts.c.body).label("body")
+
 _GET = Statement(select(histories).where(_this))
 _RUNS = Statement(
-    select(runs.c.id, runs.c.position, runs.c.status, steps.c.data, texts.c.body)
+    select(runs.c.id, runs.c.position, runs.c.status, runs.c.person_id, steps.c.data, _body)
     .select_from(steps_with_text.join(runs, runs.c.id == steps.c.run_id))
     .where(
         runs.c.conversation_id == bindparam("conversation"),
         runs.c.agent_id == bindparam("agent"),
         runs.c.position > bindparam("after"),
         runs.c.id != bindparam("besides"),
-        steps.c.kind != "Briefed",
+        ~_is_briefing | steps.c.data.like('%"private":true%'),
     )
     .order_by(runs.c.position, steps.c.number)
 )
@@ -50,8 +54,8 @@ def load(tx: Tx, conversation: int, agent: int, *, besides: int, quiet_period: f
         return History(tokens=tokens)
     rows = tx.all(_RUNS, after=head.after, besides=besides, **key)
     past = [
-        PastRun(run, position, status, [step_from(row) for row in group])
-        for (run, position, status), group in itertools.groupby(rows, lambda row: row[:3])
+        PastRun(run, position, status, person, [step_from(row) for row in group])
+        for (run, position, status, person), group in itertools.groupby(rows, lambda row: row[:4])
     ]
     return History(head.summary, past, tokens)
 

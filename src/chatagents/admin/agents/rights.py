@@ -93,6 +93,8 @@ def _loosened_limits(was: Definition, wanted: Definition, rules: Rules, own: boo
 
 def _is_stricter(new: str | None, old: str | None, tool: Tool | None) -> bool:
     def strictness(grant: str | None) -> int:
+        if grant == "default" and tool and tool.weighed and not tool.writes:
+            return 1  # Whether it writes depends on the call.
         grant = ("ask" if tool is None or tool.writes else "allow") if grant == "default" else grant or "deny"
         return 1 if grant.startswith(ASK_IF) else {"allow": 0, "ask": 2, "deny": 3}[grant]
 

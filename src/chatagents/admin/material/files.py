@@ -1,13 +1,14 @@
 """`/files`: the agents' folders."""
 
 from chatagents.admin import lookup
-from chatagents.admin.material.memory import heading, held, keeps_shared, numbered
+from chatagents.admin.material.memory import heading, held, numbered
 from chatagents.admin.screens import Row, show_list
 from chatagents.admin.uploads import uploaded
 from chatagents.admin.words import Handler, Words, dispatch
 from chatagents.domain import scopes
 from chatagents.domain.content import Card
 from chatagents.domain.text import counted
+from chatagents.orchestrator.access import keeps_shared
 from chatagents.orchestrator.order import ForbiddenError, Next, Order, RefusalError
 from chatagents.resources import folder
 from chatagents.runtime.permissions import permission
@@ -48,7 +49,7 @@ def _list(order: Order, words: Words) -> None:
 
 def _add(order: Order, words: Words) -> None:
     agent = lookup.managed_agent(order, words)
-    if not keeps_shared(order, agent):
+    if not keeps_shared(agent, order.person):
         raise ForbiddenError("Only the owner can put a file in a personal agent's folder.")
     order, files = uploaded(order, f"A file for {agent.title}")
     there = holdings.of_agent(order.tx, agent.id, [scopes.AGENT_WIDE], "file")

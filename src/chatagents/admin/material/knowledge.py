@@ -24,13 +24,12 @@ from chatagents.orchestrator.access import may_manage
 from chatagents.orchestrator.order import ForbiddenError, Next, Option, Order, RefusalError
 from chatagents.resources import reach
 from chatagents.resources.knowledge.folders import Synced
-from chatagents.resources.knowledge.tools import may_add_to
+from chatagents.resources.knowledge.tools import may_add_to, may_change, replaced_by
 from chatagents.runtime.permissions import permission
 from chatagents.runtime.tools.tool import ToolError
 from chatagents.store import knowledge
 from chatagents.store.knowledge import Document, Passage, Shelf
 
-MOST_PERSONAL = 1000
 _ONLY_ME, _COMPANY = "Only me", "The company"
 _SETTABLE = ("category", "topics", "scope", "public")
 
@@ -125,14 +124,11 @@ def _add(order: Order, words: Words) -> Next:
         order, order.form("Add to the library", *asked, given={"whose": found[1]}).get("whose", _ONLY_ME)
     )
     category = one_line(unquoted(found[2] or ""), 40).lower()
-    if (
-        scope.startswith("person:")
-        and sum(knowledge.count_by_category(order.tx, Shelf((scope,))).values()) >= MOST_PERSONAL
-    ):
-        raise RefusalError(f"You have {MOST_PERSONAL:,} documents, which is the most. `/knowledge remove` makes room.")
-    for name, _ in [*files, *[(shown_address(address), "")] * bool(address)]:
-        if (old := knowledge.by_source(order.tx, scope, name)) and not _may_change(order, old):
-            raise ForbiddenError(f"Someone else has added {name} there. Only they or an admin can replace it.")
+    try:
+        for source in [_source_of(address)] if address else [name for name, _ in files]:
+            replaced_by(order.tx, order.person, scope, source)
+    except ToolError as error:
+        raise RefusalError(str(error)) from None
     draft = Document("", "", scope, category, person_id=order.person.id)
     return order.later(partial(_store, order, draft, address, files), _report_added)
 
@@ -200,15 +196,9 @@ def _document(order: Order, words: Words, *, to_change: bool = False) -> Documen
         raise RefusalError("There is no document with that number. `/knowledge` lists them.")
     if to_change and found[0].stamp:
         raise RefusalError("That comes from a folder in the settings. Change it there, and send `/knowledge sync`.")
-    if to_change and not _may_change(order, found[0]):
+    if to_change and not may_change(order.person, found[0]):
         raise ForbiddenError("Only an admin, or whoever added it, can change that document.")
     return found[0]
-
-
-def _may_change(order: Order, document: Document) -> bool:
-    return order.by_admin or (
-        document.person_id == order.person.id and not document.public and may_add_to(order.person, document.scope)
-    )
 
 
 def _options(document: Document) -> list[Option]:

@@ -8,7 +8,7 @@ from chatagents.domain.agent import Agent
 from chatagents.domain.content import Card
 from chatagents.domain.forms import Field
 from chatagents.domain.text import unquoted
-from chatagents.orchestrator.access import may_manage, may_see
+from chatagents.orchestrator.access import keeps_shared, may_see
 from chatagents.orchestrator.desk import chat_name
 from chatagents.orchestrator.order import ForbiddenError, Next, Order, RefusalError
 from chatagents.resources.memory import FOR_EVERYONE, FULL, LONGEST, MOST_KEPT
@@ -27,16 +27,13 @@ def own_scope(order: Order) -> str:
     )
 
 
-def keeps_shared(order: Order, agent: Agent) -> bool:
-    """Whether they may change what the agent holds for everyone. A personal agent's is its owner's alone."""
-    return may_manage(agent, order.person) and (agent.audience != "personal" or agent.owner in order.person.handles)
-
-
 def held(order: Order, kind: Kind, agent: Agent | None = None) -> list[Holding]:
     def may_read(holding: Holding) -> bool:
         holder = order.roster.by_id[holding.agent]
         is_theirs = holding.scope == scopes.of_person(order.person.id)
-        return agent in (None, holder) and (is_theirs or may_see(holder, order.person) or keeps_shared(order, holder))
+        return agent in (None, holder) and (
+            is_theirs or may_see(holder, order.person) or keeps_shared(holder, order.person)
+        )
 
     found = (
         each for scope in (own_scope(order), scopes.AGENT_WIDE) for each in holdings.in_scope(order.tx, scope, kind)
@@ -55,7 +52,11 @@ def numbered(order: Order, words: Words, kind: Kind, *, to_change: bool) -> Hold
         )
     if (found := known.get(words.take().lstrip("#"))) is None:
         raise RefusalError(f"There is no {kind} with that number here. `/{order.command.name}` lists them.")
-    if to_change and found.scope == scopes.AGENT_WIDE and not keeps_shared(order, order.roster.by_id[found.agent]):
+    if (
+        to_change
+        and found.scope == scopes.AGENT_WIDE
+        and not keeps_shared(order.roster.by_id[found.agent], order.person)
+    ):
         raise ForbiddenError(f"Only the owner of the agent or an admin can change a {kind} that is for everyone.")
     return found
 
@@ -116,7 +117,7 @@ def _add(order: Order, words: Words) -> None:
         [each for each in lookup.known_agents(order) if may_see(each, order.person) and not each.is_system],
     )
     shared = bool(words.take_phrase(["for everyone"]))
-    if shared and not keeps_shared(order, agent):
+    if shared and not keeps_shared(agent, order.person):
         raise ForbiddenError("Only the owner of the agent or an admin can add a memory for everyone.")
     if not shared and not may_see(agent, order.person):
         raise RefusalError(f"{agent.title} is not open to you, so it would never recall that.")

@@ -1,7 +1,9 @@
 """Keeps the library in step with the folders that the settings name."""
 
 import asyncio
+import contextlib
 import logging
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -73,16 +75,18 @@ class Folders:
                 each for each in roots if each != root and each.is_relative_to(root)
             ]  # These have scopes of their own.
             for path in sorted(root.rglob("*")):
-                parts, real = path.relative_to(root).parts, path.resolve()
+                parts, real = path.relative_to(root).parts, Path(os.path.realpath(path))
                 wanted = path.suffix.lower() in KINDS and not any(part.startswith((".", "~$")) for part in parts)
-                if wanted and path.is_file() and real.is_relative_to(root) and not any(map(real.is_relative_to, inner)):
+                if not (wanted and real.is_relative_to(root)) or any(map(real.is_relative_to, inner)):
+                    continue
+                with contextlib.suppress(OSError):  # A link to nowhere, or a file that has just gone.
                     category, facts = folder.category or (parts[0].lower() if parts[1:] else ""), path.stat()
                     stamp = f"{facts.st_size} {facts.st_mtime_ns} {category} {folder.public}"
                     source = "/".join((folder.path.name, *parts))
                     document = Document(
                         path.stem, source, folder.scope, category, public=int(folder.public), stamp=stamp
                     )
-                    found[folder.scope, source] = path, document
+                    found |= {(folder.scope, source): (path, document)} if path.is_file() else {}
         return found, [each for each in self._folders if not each.path.is_dir()]
 
 

@@ -12,6 +12,7 @@ import aiohttp
 from msgspec.structs import replace
 
 from chatagents.domain.clock import wait_for_event
+from chatagents.domain.tasks import in_daemon_thread
 from chatagents.domain.text import one_line
 from chatagents.resources.knowledge.passages import passages_of, words_of
 from chatagents.runtime.alerts import Alerts
@@ -146,7 +147,7 @@ class Library:
 
             if settings.knowledge.provider:
                 return Remote(settings.providers[settings.knowledge.provider], settings.knowledge.model, self._session)
-            return await asyncio.to_thread(Local, settings.knowledge.model)
+            return await in_daemon_thread(partial(Local, settings.knowledge.model))
 
         if self._loading is None or (self._loading.done() and (self._loading.cancelled() or self._loading.exception())):
             self._loading = asyncio.create_task(load())

@@ -14,7 +14,7 @@ from chatagents.store import audit, knowledge
 from chatagents.store.knowledge import Document, Passage, Shelf
 from chatagents.store.transaction import Tx
 
-RESULTS = 6
+RESULTS, MOST_PERSONAL = 6, 1000
 MOST_PINNED = 12_000
 """Characters in a prompt, shared among the pinned documents."""
 
@@ -22,6 +22,20 @@ MOST_PINNED = 12_000
 def may_add_to(person: Person, scope: str) -> bool:
     own = (scopes.of_person(person.id), *map(scopes.of_team, person.teams))
     return person.admitted and (scope in own or (person.rank == "admin" and not scope.startswith("person:")))
+
+
+def may_change(person: Person, document: Document) -> bool:
+    is_theirs = document.person_id == person.id and not document.public and may_add_to(person, document.scope)
+    return is_theirs or person.rank == "admin"
+
+
+def replaced_by(tx: Tx, person: Person, scope: str, source: str) -> Document | None:
+    """The document whose place a new one would take. Raises ToolError if they may not add it."""
+    if (old := knowledge.by_source(tx, scope, source)) and not may_change(person, old):
+        raise ToolError(f"Someone else has added {source} there. Only they or an admin can replace it.")
+    if not old and scope.startswith("person:") and len(knowledge.ids_on(tx, Shelf((scope,)))) >= MOST_PERSONAL:
+        raise ToolError(f"{MOST_PERSONAL:,} documents are the most for one person. `/knowledge remove` makes room.")
+    return old
 
 
 def cited(passages: Sequence[Passage]) -> str:
@@ -49,14 +63,10 @@ def knowledge_tools(library: Library) -> list[Tool]:
         return "Nothing was found. Try other words, or say that the library does not cover it."
 
     async def save(use: Use) -> str:
-        title, person = one_line(use.arguments["title"], 120), use.run.person
-        category = one_line(use.arguments.get("category") or next(iter(use.agent.knowledge.categories), ""), 40).lower()
-        document = Document(
-            title, f"{title}, by {use.agent.title} for {person.name}", _scope(use), category, person_id=person.id
-        )
+        document, person = _document(use), use.run.person
 
         def put(tx: Tx) -> None:
-            number = library.put(tx, document, list(passages_of(title, use.arguments["text"])))
+            number = library.put(tx, document, list(passages_of(document.title, use.arguments["text"])))
             audit.record(
                 tx, "knowledge_saved", actor=person.id, agent=use.run.agent.slug, document=number, scope=document.scope
             )
@@ -96,14 +106,22 @@ def _scope(use: Use) -> str:
     return {"personal": scopes.of_person(use.run.person.id), scopes.COMPANY: given}.get(given, scopes.of_team(given))
 
 
-async def _weigh_saving(tool: Tool, use: Use) -> Tool:
-    scope, person = _scope(use), use.run.person
-    if scope.startswith("person:") and person.admitted:
-        return tool
-    agent = use.agent
-    reached = reach.shelf_for(
-        agent, person, await use.stage.owner(agent), use.run.assignment.spot.in_private().address, False
+def _document(use: Use) -> Document:
+    title, person = one_line(use.arguments["title"], 120), use.run.person
+    category = one_line(use.arguments.get("category") or next(iter(use.agent.knowledge.categories), ""), 40).lower()
+    return Document(
+        title, f"{title}, by {use.agent.title} for {person.name}", _scope(use), category, person_id=person.id
     )
-    if not may_add_to(person, scope) or scope not in reached.scopes:
-        raise ToolError("You cannot save there for this person. Leave the scope out to save it for them alone.")
-    return replace(tool, warning=f"Everyone in the {scope.replace(':', ' ')} will be able to find this.")
+
+
+async def _weigh_saving(tool: Tool, use: Use) -> Tool:
+    document, person, agent, warnings = _document(use), use.run.person, use.agent, []
+    if not (document.scope.startswith("person:") and person.admitted):
+        place = use.run.assignment.spot.in_private().address
+        reached = reach.shelf_for(agent, person, await use.stage.owner(agent), place, False)
+        if not may_add_to(person, document.scope) or document.scope not in reached.scopes:
+            raise ToolError("You cannot save there for this person. Leave the scope out to save it for them alone.")
+        warnings.append(f"Everyone in the {document.scope.replace(':', ' ')} will be able to find this.")
+    if await use.read(lambda tx: replaced_by(tx, person, document.scope, document.source)):
+        warnings.append("It replaces the document of the same title.")
+    return replace(tool, warning=" ".join(warnings))

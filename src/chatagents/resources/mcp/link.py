@@ -4,12 +4,15 @@ import asyncio
 import contextlib
 import importlib
 import logging
+import math
 import os
 import threading
 import time
 from collections import deque
 from collections.abc import AsyncIterator, Callable, Iterator
 from typing import TYPE_CHECKING, Any, TextIO
+
+import anyio
 
 from chatagents.domain.text import one_line
 from chatagents.settings.connections import McpServer
@@ -41,22 +44,28 @@ class Link:
         self._client: Client | None = None
         self._calls, self._done = 0, asyncio.Event()
         self._complaints: deque[str] = deque(maxlen=1)
+        self._scope = anyio.CancelScope()
 
     async def live(self) -> None:
         """The SDK's client must be entered and left by one task, and this is that task."""
         try:
             await asyncio.to_thread(importlib.import_module, "mcp")
-            async with asyncio.timeout(START_PATIENCE) as starting, self._connected() as client:
-                self.listed, self._client = await _tools_of(client), client
-                starting.reschedule(None)
-                self.settled.set()
-                await self._done.wait()
+            with self._scope, anyio.fail_after(START_PATIENCE) as starting:
+                async with self._connected() as client:
+                    self.listed, self._client = await _tools_of(client), client
+                    starting.deadline = math.inf
+                    self.settled.set()
+                    await self._done.wait()
         except Exception as error:
             self.problem = self._mask(one_line(" ".join([_cause(error), *self._complaints]), 300))
             log.warning("The MCP server %s failed: %s", self.name, self.problem)
         finally:
             self.retired, self._client = True, None
             self.settled.set()
+
+    def end(self) -> None:
+        """Cancelling its task would cut short the SDK's killing of the program, and then wait for that for ever."""
+        self._scope.cancel()
 
     def retire(self) -> None:
         """It takes no new call, and ends when those under way have."""

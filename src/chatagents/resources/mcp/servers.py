@@ -39,6 +39,7 @@ class Servers:
         self._known: dict[Key, tuple[object, McpServer, list[Tool]]] = {}
         """The tools last listed, which stay on offer while their server restarts."""
         self._tasks, self._wanted = Tasks(), asyncio.Event()
+        self._alive: dict[Link, asyncio.Task[None]] = {}
 
     async def keep_running(self) -> None:
         try:
@@ -48,6 +49,9 @@ class Servers:
                 await (wait_for_event(self._wanted, LOOK_EVERY) if self._links else self._wanted.wait())
         finally:
             await self._tasks.cancel()
+            for link in self._alive:
+                link.end()
+            await asyncio.gather(*self._alive.values())
 
     async def prepare(self, run: Run, stage: Stage) -> None:
         awaited = {self._rules().settings.server_of(call.tool) for call in run.open_calls()}
@@ -96,7 +100,8 @@ class Servers:
         handles = person.handles if person else ()
         link = self._links[key] = Link(name, server, lambda text: self._secrets.mask(text, *handles))
         link.problem = old.problem if old and old.server == server and old.listed is None else ""
-        self._tasks.spawn(link.live())
+        self._alive[link] = asyncio.create_task(link.live())
+        self._alive[link].add_done_callback(lambda task: self._alive.pop(link))
         self._tasks.spawn(self._report(key, link, person))
         self._wanted.set()
         return link

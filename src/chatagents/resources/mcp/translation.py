@@ -57,8 +57,8 @@ def tools_from(
 
 async def _if_it_fetches(tool: Tool, use: Use) -> Tool:
     """A server may well fetch an address that it is given."""
-    composed = any(privacy.is_composed(use.run, each) for each in privacy.addresses_in(use.arguments))
-    return replace(tool, warning=privacy.WARNING) if composed and privacy.has_read_private(use.run) else tool
+    composed = (privacy.is_composed(use.run, each) for each in privacy.addresses_in(use.arguments))
+    return replace(tool, warning=privacy.WARNING) if privacy.has_read_private(use.run) and any(composed) else tool
 
 
 def text_of(result: "CallToolResult") -> str:

@@ -159,7 +159,15 @@ class Tables:
 
     async def _write(self, use: Use) -> str:
         (database, ceiling), given, updates = await self._ceiling(use), use.arguments, "where" in use.arguments
-        values = _values(ceiling, use)
+        values, actor = _values(ceiling, use), use.run.person.id
+        facts = {
+            "agent": use.run.agent.slug,
+            "run": use.run.top.id,
+            "table": given["table"],
+            "columns": list(map(str, values)),
+        }
+        # The database may go on to commit after this run is stopped or the service dies.
+        await use.run.journal.commit_with(lambda tx: audit.record(tx, "table_write_begun", actor=actor, **facts))
         keys = await database.run(
             lambda connection: (
                 queries.update(connection, ceiling, given, values)
@@ -170,15 +178,8 @@ class Tables:
         )
         names = [column.name for column in ceiling.table.primary_key]
         shown = [", ".join(map(str, key)) for key in keys]
-        facts = {
-            "agent": use.run.agent.slug,
-            "run": use.run.top.id,
-            "table": given["table"],
-            "columns": [str(name) for name in values],
-            "rows": shown,
-        }
         use.run.journal.also(
-            lambda tx: audit.record(tx, "rows_updated" if updates else "row_inserted", actor=use.run.person.id, **facts)
+            lambda tx: audit.record(tx, "rows_updated" if updates else "row_inserted", actor=actor, rows=shown, **facts)
         )
         key = f" Its {', '.join(names)} is {shown[0]}." if not updates and ceiling.readable.keys() >= set(names) else ""
         return f"{'Changed' if updates else 'Added'} {counted(len(keys), 'row')}.{key}"
