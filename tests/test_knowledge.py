@@ -214,6 +214,7 @@ async def test_a_looping_link_spoils_no_folder_and_a_second_save_of_a_title_asks
     await office.start()
     await office.admin.asks("/knowledge sync", "Read")
     assert await found(office, office.alice) == {"leave"}
-    assert await office.result_of(office.alice, save := calls("save_knowledge", title="Notes", text="One")) == "Saved."
+    save = calls("save_knowledge", title="Notes", text="One")
+    assert await office.result_of(office.alice, save) == "Saved."
     office.model.script(save)
     await office.alice.asks("again", "replaces the document")

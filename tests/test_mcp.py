@@ -91,6 +91,7 @@ async def test_a_server_that_hangs_or_dies_is_restarted_and_holds_up_nothing_els
     await alice.asks("go", "can't tell whether tracker_create_issue went through")
     assert noted(office, "created") == ["Bug", "die"]
     await office.admin.asks("/connect test broken", "program was not found")
+    await office.admin.asks("/health", "broken is down")
     await office.stop()
     assert not [pid for pid in noted(office, "started") if is_running(pid)]
 
@@ -120,6 +121,10 @@ async def test_each_person_uses_their_own_credential_and_only_in_private(office,
     await office.admin.applies("/tools first mail allow")
     assert "no tool named" in await office.result_of(office.alice.within(GROUP), calls("mail_whoami"), "/ask first go")
     assert b"token-ecilA" not in office.everything_stored() and "token-ecilA" not in str(office.model.requests)
+    await office.alice.asks("/secret mine Sl1pPass5", "kept none")
+    await office.alice.asks("Secret mine mail Sl1pPass6", "held a secret")
+    await office.settled()
+    assert b"Sl1pPass" not in office.everything_stored() and "Sl1pPass" not in str(office.model.requests)
     await office.alice.asks("/secret mine remove mail", "removed")
     assert "no tool named" in await office.result_of(office.alice, calls("mail_whoami"))
 

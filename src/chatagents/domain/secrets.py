@@ -21,6 +21,7 @@ _KEY = re.compile(
     r"(?<![\w-])(?:sk-|[rs]k_live_|xox[abp]-|xapp-|gh[opsu]_|github_pat_|AIza|\d{6,12}:AA)(?=[\w-]*\d)[\w-]{30,}",
     re.ASCII,
 )
+_WITHOUT_ITS_SLASH = re.compile(r"(?i)\A(\s*secret (?:mine|set) [\w-]+ +)\S{8,}(?=(?: for .*)?\s*\Z)")
 
 
 class Secrets:
@@ -52,7 +53,7 @@ class Secrets:
 
     def mask_typed(self, text: str, *handles: str) -> str:
         """For what people type, where a key may be one that the service has never been given."""
-        return _KEY.sub(MASK, self.mask(text, *handles))
+        return _WITHOUT_ITS_SLASH.sub(rf"\1{MASK}", _KEY.sub(MASK, self.mask(text, *handles)))
 
 
 def credentials_in(url: str) -> list[str]:

@@ -78,7 +78,7 @@ def _readable(html: bytes, page: Page) -> Iterator[str]:
     from bs4 import BeautifulSoup
     from markdownify import MarkdownConverter
 
-    soup = BeautifulSoup(html, "html.parser", from_encoding=page.charset)
+    soup = BeautifulSoup(html, "lxml", from_encoding=page.charset)
     title = " ".join(soup.title.get_text().split()) if soup.title else ""
     for clutter in soup.select(_CLUTTER):
         clutter.decompose()
@@ -86,7 +86,13 @@ def _readable(html: bytes, page: Page) -> Iterator[str]:
         with contextlib.suppress(ValueError):
             link["href"] = urljoin(page.address, str(link["href"]))
     converter = MarkdownConverter(
-        heading_style="ATX", strip=["img"], escape_underscores=False, escape_asterisks=False, table_infer_header=True
+        heading_style="ATX",
+        strip=["img"],
+        escape_underscores=False,
+        escape_asterisks=False,
+        table_infer_header=True,
+        sup_symbol="<sup>",
+        sub_symbol="<sub>",
     )
     text = converter.convert_soup(soup.select_one("main, [role=main]") or soup)
     yield re.sub(r"\n{3,}", "\n\n", f"# {title}\n\n{text}" if title else text)

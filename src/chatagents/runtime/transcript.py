@@ -11,6 +11,7 @@ from chatagents.domain.steps import (
     Call,
     Context,
     Decision,
+    Delegated,
     Enclosure,
     Input,
     Intent,
@@ -80,6 +81,8 @@ def lines_of(steps: Sequence[Step], allowance: Allowance) -> list[Line]:
                 results.setdefault(step.call, shorten(step.text, allowance.result))
             case Intent():
                 results.setdefault(step.call, "It was started, and whether it went through is unknown.")
+            case Delegated():
+                results.setdefault(step.call, "It began and did not finish, so part of the task may have been done.")
             case Decision(verdict="rejected" | "expired"):
                 results.setdefault(step.call, f"Not done: {step.verdict}.")
             case Context():

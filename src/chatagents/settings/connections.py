@@ -124,9 +124,13 @@ def _object_schema(parameters: dict[str, Any]) -> dict[str, Any]:
     return {"type": "object", "properties": properties, "required": required}
 
 
+def _as_written(value: object) -> object:
+    return str(value).lower() if isinstance(value, bool) else value
+
+
 class McpServer(Connection):
     command: tuple[str, ...] = ()
-    env: dict[str, str] = Field(default_factory=dict, repr=False)
+    env: dict[str, Annotated[str, BeforeValidator(_as_written)]] = Field(default_factory=dict, repr=False)
     folder: Path = Path()
     """Where the command starts."""
     timeout: Seconds = 60

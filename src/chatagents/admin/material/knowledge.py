@@ -107,6 +107,7 @@ def _add(order: Order, words: Words) -> Next:
         re.sub(r"\S*://\S*", "", words.rest).strip(),
         re.IGNORECASE,
     )
+    address = re.sub(r"^\w+", lambda scheme: scheme[0].lower(), address)
     if not found:
         raise RefusalError(
             "Write `/knowledge add URL for TEAM in CATEGORY`, "
@@ -123,12 +124,15 @@ def _add(order: Order, words: Words) -> Next:
     scope = _scope_from(
         order, order.form("Add to the library", *asked, given={"whose": found[1]}).get("whose", _ONLY_ME)
     )
-    category = one_line(unquoted(found[2] or ""), 40).lower()
+    category = one_line(unquoted((found[2] or "").rstrip(".")), 40).lower()
     try:
-        for source in [_source_of(address)] if address else [name for name, _ in files]:
-            replaced_by(order.tx, order.person, scope, source)
+        sources = [_source_of(address)] if address else [name for name, _ in files]
+        replaced = [old for source in sources if (old := replaced_by(order.tx, order.person, scope, source))]
     except ToolError as error:
         raise RefusalError(str(error)) from None
+    if replaced and not address:  # The same address is the same page, but the same name may be another file.
+        text = "\n".join([*map(_line, replaced), "To keep both, cancel and give the new file another name."])
+        order.confirm(Card(text, "Replace the document of that name?"), replaced)
     draft = Document("", "", scope, category, person_id=order.person.id)
     return order.later(partial(_store, order, draft, address, files), _report_added)
 
@@ -178,7 +182,10 @@ def _search(order: Order, words: Words) -> Next:
             or "Nothing matches that."
         )
         titles = {each.document: each.title for each in found}
-        order.say(Card(text, "Found"), *((title, f"/knowledge show {number}") for number, title in titles.items()))
+        order.say(
+            Card(text, "Found" * bool(found)),
+            *((title, f"/knowledge show {number}") for number, title in titles.items()),
+        )
 
     return order.later(partial(order.core.resources.library.search, _readable(order), question, 5), show)
 

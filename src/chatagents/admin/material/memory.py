@@ -89,6 +89,10 @@ def _line(order: Order, memory: Holding) -> str:
 
 def _list(order: Order, words: Words) -> None:
     agent = lookup.agent(order, words) if words else None
+    if agent and words:
+        words.skip("add", "remember")
+        adding = "Remember it", f"/memory add {agent.slug} {words.rest}"
+        raise RefusalError("To add a memory, write `/memory add AGENT TEXT`.", adding)
     rows = [
         Row(_line(order, each), (f"#{each.id}", f"/memory show {each.id}")) for each in held(order, "memory", agent)
     ]
@@ -116,7 +120,7 @@ def _add(order: Order, words: Words) -> None:
         words,
         [each for each in lookup.known_agents(order) if may_see(each, order.person) and not each.is_system],
     )
-    shared = bool(words.take_phrase(["for everyone"]))
+    shared = bool(words.take_phrase(["for everyone", "for everybody"]))
     if shared and not keeps_shared(agent, order.person):
         raise ForbiddenError("Only the owner of the agent or an admin can add a memory for everyone.")
     if not shared and not may_see(agent, order.person):
@@ -149,5 +153,9 @@ def _pinning(pinned: bool) -> Handler:
 
 
 def _delete(order: Order, words: Words) -> None:
-    holdings.drop(order.tx, memory := numbered(order, words, "memory", to_change=True))
-    order.say(Card(memory.text, "Forgotten"))
+    named = [
+        numbered(order, Words(each), "memory", to_change=True) for each in words.all()[:50] or [""] if each != "and"
+    ]
+    for memory in named:
+        holdings.drop(order.tx, memory)
+    order.say(Card("\n".join(memory.text for memory in named), "Forgotten"))

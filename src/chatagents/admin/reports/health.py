@@ -30,6 +30,7 @@ def command(order: Order) -> None:
     tx, rules = order.tx, order.rules
     (open_entries, oldest), unsent = inbox.backlog(tx), outbox.count(tx, "pending")
     troubles = [each["text"] for each in entries.of_kind(tx, alerts.KIND).values() if not each["lapses"]]
+    troubles += order.core.resources.servers.troubles()
     troubles += ["All agents are paused. `/resume` lets them go on."] * rules.paused
     troubles += ["No provider is connected. `/connect provider` adds one."] * (not rules.settings.providers)
     troubles += [

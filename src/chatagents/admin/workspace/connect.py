@@ -1,5 +1,6 @@
 """`/connect`: the models, services, servers and tables that agents use."""
 
+import re
 from types import ModuleType
 
 from chatagents.admin.material import tables
@@ -43,7 +44,11 @@ def command(order: Order) -> Next:
 def holds_secret(rest: str) -> bool:
     """Keys are asked for in a form, so whatever follows a name and an address may be one."""
     verb, *words = rest.lower().split() or [""]
-    extra = [word for word in words[1:] if "://" not in word] if verb in ("provider", "mcp", "table") else []
+    extra = (
+        [word for word in words[1:] if "://" not in word and not re.match(r"[\w-]+\.[\w.-]+(?:[:/]|$)", word)]
+        if verb in ("provider", "mcp", "table")
+        else []
+    )
     return any(len(word) >= 8 and any(map(str.isdigit, word)) for word in extra) or bool(credentials_in(rest))
 
 

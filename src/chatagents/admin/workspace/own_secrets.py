@@ -18,7 +18,7 @@ def mine(order: Order, words: Words) -> None:
     if not words:
         rows = [
             Row(
-                f"{name} for {', '.join(each)}: {'set' if _keys(order, name) else 'not set'}",
+                f"{name} for {_in_words(each)}: {'set' if _keys(order, name) else 'not set'}",
                 (f"Set {name}", f"/secret mine {name}"),
             )
             for name, each in hosts.items()
@@ -44,14 +44,14 @@ def mine(order: Order, words: Words) -> None:
     )
     field = Field(
         "value",
-        f"What is your {name}?",
+        f"What is your password or token for {name}?",
         "secret",
-        f"It goes only to {', '.join(hosts[name])}, and only in your own direct chat's runs.",
+        f"It goes only to {_in_words(hosts[name])}, and only in your own direct chat's runs.",
     )
     sealed = order.form("Your own credential", field, given={"value": sealed_value(order, words.rest)})["value"]
     for key in dict.fromkeys([*_keys(order, name), f"{order.spot.speaker} {name}"]):
         set_rule(order, "own_secrets", key, {"sealed": sealed, "hosts": hosts[name]}, hosts=hosts[name])
-    order.say(f"Your {name} is in the vault, for {', '.join(hosts[name])}. Nobody else's runs can use it.")
+    order.say(f"Your {name} is in the vault, for {_in_words(hosts[name])}. Nobody else's runs can use it.")
 
 
 def sealed_value(order: Order, typed: str) -> str:
@@ -71,6 +71,10 @@ def _wanted(order: Order) -> dict[str, list[str]]:
         for name in connection.personal:
             hosts.setdefault(name, set()).add(urlsplit(connection.address).hostname or "")
     return {name: sorted(each) for name, each in sorted(hosts.items())}
+
+
+def _in_words(hosts: list[str]) -> str:
+    return ", ".join("a program that the admins set up" if host == "localhost" else host for host in hosts)
 
 
 def _keys(order: Order, name: str) -> list[str]:

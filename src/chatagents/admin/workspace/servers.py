@@ -36,7 +36,8 @@ def define(order: Order, words: Words) -> None:
     name, url = words.take(), words.take_as_typed()
     if url and not url.lower().startswith(("http://", "https://")):
         raise RefusalError(
-            "From chat, a server is added by its URL. One that is a program is set only in the settings file."
+            "From chat, a server is added by its URL, which starts with https://. "
+            "One that is a program is set only in the settings file."
         )
     answers = order.form("An MCP server", *_FIELDS, given={"name": name, "url": url})
     name, settings = slug_from(answers["name"]), order.rules.settings
@@ -59,7 +60,9 @@ def define(order: Order, words: Words) -> None:
     )
     key.store(order, server.url)
     set_rule(order, "mcp", name, value)
-    order.say(f"{name} is connected.", ("Test", f"/connect test {name}"), ("Grant it", "/tools"))
+    order.say(
+        f"{name} is added. Test shows whether it answers.", ("Test", f"/connect test {name}"), ("Grant it", "/tools")
+    )
 
 
 def show(order: Order, name: str) -> None:

@@ -31,7 +31,9 @@ def holds_secret(rest: str) -> bool:
     """Whether what follows `/secret` may have a value in it. In doubt, it does."""
     verb, *words = rest.split() or [""]
     if tidy(verb) == "mine":
-        return len(words) > 1 and tidy(words[0]) not in ("remove", "delete")
+        # A lone word is a name only if it looks like one: it may be a password whose name was forgotten.
+        is_name = all(re.fullmatch(r"[A-Za-z][a-z_-]*\.?", word) for word in words[:1])
+        return tidy(words[0]) not in ("remove", "delete") if words[1:] else not is_name
     if tidy(verb) in _SETTING:
         only_hosts = not words[1:] or (tidy(words[1]) == "for" and all(map(_HOST.fullmatch, words[2:])))
         return bool(words) and not (only_hosts and re.fullmatch(SLUG, tidy(words[0])))

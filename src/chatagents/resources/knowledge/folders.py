@@ -69,7 +69,8 @@ class Folders:
         result.read += 1
 
     def _survey(self) -> tuple[dict[tuple[str, str], tuple[Path, Document]], list[Folder]]:
-        found, roots = {}, [each.path.resolve() for each in self._folders]
+        found: dict[tuple[str, str], tuple[Path, Document]] = {}
+        roots = [each.path.resolve() for each in self._folders]
         for folder, root in zip(self._folders, roots, strict=True):
             inner = [
                 each for each in roots if each != root and each.is_relative_to(root)

@@ -84,7 +84,15 @@ class Servers:
             if problem := self._hindrance(name, run):
                 yield f"You cannot use {name} now. {problem}"
             elif not self._tools_at(name, run.person):
-                yield f"You cannot use {name} now: its server is not answering."
+                own = "".join(
+                    f" If their password is wrong, /secret mine {each} replaces it."
+                    for each in self._rules().settings.mcp[name].personal
+                )
+                yield f"You cannot use {name} now: its server is not answering.{own}"
+
+    def troubles(self) -> list[str]:
+        links = (link for (_, whose), link in tuple(self._links.items()) if not whose)
+        return [f"The MCP server {link.name} is down: {link.problem}" for link in links if link.problem]
 
     def link(self, name: str, person: Person | None) -> Link:
         key, rules = self._key(name, person), self._rules()

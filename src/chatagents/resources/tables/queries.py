@@ -128,7 +128,7 @@ def _condition(column: Column, sign: str, value: Any) -> sa.ColumnElement[bool]:
     stored = [as_stored(column, each) for each in values]
     if sign in ORDER:
         return sa.and_(ORDER[sign](column, stored[0]))
-    return column.in_(stored) if sign in ("=", "in") else column.not_in(stored)
+    return column.in_(stored) if sign in ("=", "in") else column.not_in(stored) | column.is_(None)
 
 
 def _aggregate(ceiling: Ceiling, wanted: Arguments) -> sa.Label[Any]:

@@ -12,7 +12,7 @@ def missing(rules: Rules, connection: Connection, person: Person, place: Address
         return "It uses the person's own account, so it works only in their direct chat."
     for name in connection.personal:
         if not rules.own_secret(person, name, connection.address):
-            return f"It needs the person's own {name}. They can add it with the command /secret mine {name}."
+            return f"It needs the person's own password or token. It is added with the command /secret mine {name}."
     for fact in connection.facts:
         if fact not in rules.profile(person):
             return f"It needs the person's {fact}, which an admin can state with the command /people set."
