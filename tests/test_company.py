@@ -50,7 +50,7 @@ async def test_a_two_team_company_is_set_up_from_an_empty_database_using_only_ch
     await boss.applies("/agent new crm-assistant")
     await boss.applies("/agent set crm assistant team sales")
     await boss.within(room).say("/bind crm-assistant")
-    shown_in = boss if boss is office.admin else boss.within(room)
+    shown_in = boss if boss.handle.startswith("telegram") else boss.within(room)
     await shown_in.picks(await shown_in.sees("leave direct chats"), "Apply", "is bound")
 
     await office.stop()
@@ -94,7 +94,9 @@ MEMBERS = {
     "memory": "Nothing is remembered",
     "memory add billing I like tea": "will remember",
     "files": "no file yet",
-    "inbox": "There is none",
+    "inbox": "No agent has left",
+    "schedule": "none yet",
+    "schedule add billing daily Go": "is added",
     "knowledge": "0 documents",
     "knowledge billing": "What Billing knows",
     "skills": "none yet",
@@ -112,6 +114,9 @@ OWNERS = {
     "tools billing": "Tools of Billing",
     "tools billing ask_user allow": "after allow",
     "memory add billing for everyone Be kind": "Everyone who uses",
+    "heartbeat billing on": "heartbeat.every",
+    "webhook billing on": "direct chat",
+    "alive billing on": "direct chat",
     "cost reset billing": "Reset the",
     "cost cap billing day 1": "day_usd",
 }
@@ -129,6 +134,8 @@ ADMINS = {
     "team": "finance",
     "team delete finance": "Delete the team",
     "role": "reader",
+    "email billing": "No mailbox",
+    "automation billing": "none yet",
     "secret list": "vault is empty",
     "tables": "No table",
     "skills reload": "0 skills",

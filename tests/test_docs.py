@@ -8,9 +8,10 @@ import pytest
 
 from chatagents.admin import definitions
 from chatagents.admin.commands import BY_NAME
+from chatagents.domain import triggers
 from chatagents.domain.agent import Definition, KnowledgeAccess, TableGrant
 from chatagents.domain.tool_names import BUILTIN_TOOLS
-from chatagents.settings.connections import Action, Folder, Knowledge, McpServer, Table
+from chatagents.settings.connections import Action, Folder, Knowledge, Mailbox, McpServer, Table
 from chatagents.settings.load import load
 from chatagents.settings.schema import Limits, Provider, Settings, Voice
 
@@ -44,8 +45,13 @@ def test_documented_and_starter_agents_load_with_the_example_settings(tmp_path):
 
 def test_every_key_and_command_is_documented():
     manual = "".join(page.read_text() for page in PAGES)
-    sections = Settings, Limits, Provider, Action, Voice, McpServer, Table, Folder, Knowledge
-    keys = [key for section in (*sections, Definition, KnowledgeAccess, TableGrant) for key in section.model_fields]
+    sections = Settings, Limits, Provider, Action, Voice, McpServer, Table, Folder, Knowledge, Mailbox
+    sections += triggers.Schedule, triggers.Heartbeat, triggers.Email, triggers.Automation, triggers.Outputs
+    keys = [
+        field.alias or key
+        for section in (*sections, Definition, KnowledgeAccess, TableGrant)
+        for key, field in section.model_fields.items()
+    ]
     keys += BUILTIN_TOOLS
     assert [name for name in (*keys, *(f"/{command}" for command in BY_NAME)) if name not in manual] == []
 

@@ -38,7 +38,7 @@ async def test_a_memory_is_recalled_later_and_only_where_it_was_saved(team, data
         assert [word for word in ("nuts", "nine", "Fridays") if word in prompt] == expected.split()
     assert "no memory" in await office.result_of(team.other, calls("forget", memory=1))
     office.model.script(calls("forget", memory=3))
-    await team.other.asks("forget that", "forget this for everyone")
+    await team.admin.asks("forget that", "forget this for everyone")
     assert await office.result_of(member, calls("forget", memory=1)) == "Forgotten."
     assert "nuts" not in await prompt_for(office, member)
 
@@ -267,12 +267,12 @@ async def test_only_its_keepers_have_an_agent_change_what_it_holds_for_everyone(
 async def test_what_a_tool_read_for_one_person_is_not_in_the_next_persons_history(office):
     office.agent("aide", tools=["look_up"], history=2)
     await office.start()
-    await office.result_of(office.alice.within(GROUP), calls("look_up", order="A"))
-    await office.alice.within(GROUP).asks("and?", "Re: ")
+    await office.result_of(office.alice.within(GROUP), calls("look_up", order="A"), "/ask aide go")
+    await office.alice.within(GROUP).asks("/ask aide and?", "Re: ")
     assert "shipped" in office.model.requests[-1].everything
     seen = len(office.model.requests)
     for _ in range(2):
-        await office.bob.within(GROUP).asks("and?", "Re: ")
+        await office.bob.within(GROUP).asks("/ask aide and?", "Re: ")
     assert len(office.model.requests) > seen + 2, "a summary was made"
     assert not any("shipped" in request.everything for request in office.model.requests[seen:])
 

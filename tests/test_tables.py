@@ -138,7 +138,9 @@ async def test_writes_are_a_grant_of_their_own_keep_to_their_rows_and_columns_an
         *(row[1:5] for row in ORDERS[1:]),
         ("alice@a.example", "EU", 5, None),
     ]
-    await office.admin.asks("/audit orders", "Alice: row inserted.*rows 4.*Alice: rows updated.*columns status; rows 1")
+    await office.admin.asks(
+        "/audit orders", "Alice: row inserted.*rows 4.*write begun.*rows updated.*rows 1.*columns status"
+    )
 
 
 async def test_a_table_is_registered_and_granted_from_chat_by_admins_alone(office, shop):

@@ -39,6 +39,8 @@ from chatagents.settings.schema import Settings
 from chatagents.store import audit, conversations, entries, holdings, spending
 from chatagents.store.database import open_database
 from chatagents.store.transaction import Tx
+from chatagents.triggers.service import Triggers
+from chatagents.triggers.tools import trigger_tools
 
 TERMINAL_USER = "terminal:me"
 
@@ -73,7 +75,10 @@ async def running(
         providers = Providers(rules, database)
         stack.push_async_callback(providers.close)
         await providers.warm_up(roster.agents.values())
-        adapters = _terminal(settings, lambda: orchestrator.idle()) if terminal else _platforms(settings, session)
+        server, due = HttpServer(settings.http), asyncio.Event()
+        adapters = (
+            _terminal(settings, lambda: orchestrator.idle()) if terminal else _platforms(settings, session, server)
+        )
         for adapter in adapters:
             stack.push_async_callback(adapter.close)
             await adapter.connect()
@@ -85,7 +90,7 @@ async def running(
             rules, database, reader, session, setup.secrets, alerts, await database.write(holdings.holders)
         )
         stack.push_async_callback(resources.close)
-        tools = [*CONVERSATION_TOOLS, SEND_FILE, *DRAFTING_TOOLS, *resources.tools]
+        tools = [*CONVERSATION_TOOLS, SEND_FILE, *DRAFTING_TOOLS, *resources.tools, *trigger_tools(rules, due.set)]
         runtime = Runtime(
             providers,
             tools,
@@ -99,10 +104,12 @@ async def running(
         orchestrator: Orchestrator = Orchestrator(
             database, roster, runtime, resources, reader, Bots(adapters), vault, setup.secrets, COMMANDS, code
         )
+        triggers = Triggers(orchestrator.core, due)
         # These outlast the orchestrator, whose last runs may still need them.
         serving = await stack.enter_async_context(_until_one_ends([resources.run()]))
         stack.push_async_callback(orchestrator.shut_down, patience)
         await orchestrator.recover()
+        await triggers.follow_definitions()
 
         def own_bot(token: str) -> Adapter[Any]:
             from chatagents.adapters.telegram.adapter import TelegramAdapter
@@ -114,12 +121,19 @@ async def running(
             database.stay_sole_user(),
             asyncio.wait_for(asyncio.shield(serving), None),
             keep_time(database, orchestrator.core),
+            triggers.run(server.receiving, orchestrator.attachments),
             watch_balances(orchestrator.core),
             BotKeeper(orchestrator, None if terminal else own_bot, settings.telegram.api_url).run(),
             *(adapter.listen(orchestrator.accept) for adapter in adapters),
         ]
         ended = await stack.enter_async_context(_until_one_ends(work))
-        yield Service([adapter.invitation(code) for adapter in adapters if code], ended, orchestrator.idle)
+
+        async def idle() -> None:
+            for _ in range(2):  # What is due can start a run, and that can make something due.
+                await triggers.catch_up()
+                await orchestrator.idle()
+
+        yield Service([adapter.invitation(code) for adapter in adapters if code], ended, idle)
 
 
 def open_roster(tx: Tx, setup: Setup, *, terminal: bool = False) -> tuple[Roster, str | None]:
@@ -140,9 +154,8 @@ def _spending_and_alerts(tx: Tx) -> tuple[list[tuple[str, str, Usage]], list[str
     return spending.since(tx, longest_month.date().isoformat()), list(entries.of_kind(tx, ALERTS))
 
 
-def _platforms(settings: Settings, session: aiohttp.ClientSession) -> list[Adapter[Any]]:
+def _platforms(settings: Settings, session: aiohttp.ClientSession, server: HttpServer) -> list[Adapter[Any]]:
     adapters: list[Adapter[Any]] = []
-    server = HttpServer(settings.http)
     if settings.telegram.token:
         from chatagents.adapters.telegram.adapter import TelegramAdapter
 

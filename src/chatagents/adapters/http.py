@@ -57,7 +57,7 @@ class HttpServer:
 
     @contextlib.asynccontextmanager
     async def receiving(self, path: str, handler: Handler) -> AsyncIterator[None]:
-        """Pass POSTs to `path`, of up to 1 MB, to the handler."""
+        """Pass POSTs to `path` and below it, of up to 1 MB, to the handler."""
         self._handlers[path] = handler
         try:
             async with self._changing:
@@ -73,7 +73,7 @@ class HttpServer:
         from aiohttp import web
 
         async def route(request: web.Request) -> web.StreamResponse:
-            if (handler := self._handlers.get(request.path)) is None:
+            if (handler := self._handlers.get("/".join(request.path.split("/")[:2]))) is None:
                 raise web.HTTPNotFound
             return await handler(request)
 

@@ -43,18 +43,18 @@ class BotKeeper:
         self._has_started = False
 
     async def run(self) -> None:
-        roster = self._core.roster
+        changed = self._core.roster.watch()
         try:
             for adapter in self._core.voice.bots.main.values():
                 self._tasks.spawn(_set_menu(adapter, menu("member")))
             while True:
-                roster.changed.clear()
+                changed.clear()
                 await self._follow_agents()
                 await self._follow_admins()
                 self._has_started = True
                 clock = self._core.database.clock
                 await clock.wait(
-                    roster.changed,
+                    changed,
                     clock.now() + (TRY_AGAIN_AFTER if self._failed else CHECK_EVERY if self._running else 86400),
                 )
         finally:

@@ -7,6 +7,7 @@ from chatagents.admin.material import files, inbox, knowledge, memory, skills, t
 from chatagents.admin.people import codes
 from chatagents.admin.people.command import people_command, team_command
 from chatagents.admin.reports import audit, cost, health, runs
+from chatagents.admin.triggers import automation, doors, presence, schedule
 from chatagents.admin.workspace import connect, pausing, roles, vault
 from chatagents.domain.content import Card
 from chatagents.domain.events import Command
@@ -21,6 +22,8 @@ _KNOWN_ELSEWHERE = {
     "clear": "new",
     "reset": "new",
     "users": "people",
+    "remind": "schedule",
+    "cron": "schedule",
     "invite": "people",
 }
 
@@ -87,7 +90,11 @@ BY_NAME = {
         ChatCommand("knowledge", "add and search documents", knowledge.command, takes_files=True),
         ChatCommand("files", "see the agents' folders", files.command, takes_files=True),
         ChatCommand("skills", "give agents skills", skills.command, takes_files=True),
-        ChatCommand("inbox", "see work that agents left for each other", inbox.command),
+        ChatCommand("inbox", "see the reports and work that agents left", inbox.command),
+        ChatCommand("schedule", "have an agent work at set times", schedule.command, usage=schedule.USAGE),
+        ChatCommand("heartbeat", "let an agent follow up by itself", presence.heartbeat),
+        ChatCommand("webhook", "let a program start an agent", doors.webhook),
+        ChatCommand("alive", "keep an agent's events in one conversation", presence.alive),
         ChatCommand(
             "secret", "keep credentials in the vault", vault.command, holds_secret=vault.holds_secret, takes_secret=True
         ),
@@ -123,6 +130,8 @@ BY_NAME = {
         ),
         ChatCommand("unbind", "take an agent out of this chat", binding.unbind, "admins", private=False),
         ChatCommand("guests", "open this chat to guests, or close it", binding.guests, "admins"),
+        ChatCommand("email", "give an agent a mail address", doors.email, "admins"),
+        ChatCommand("automation", "run an agent when something happens", automation.command, "admins"),
         ChatCommand("org", "draw who reports to whom", listing.org, "admins"),
         ChatCommand("role", "manage the ceilings on agents' tools", roles.command, "admins"),
         ChatCommand(

@@ -11,9 +11,10 @@ from chatagents.domain import scopes
 from chatagents.domain.adapter import SetupError
 from chatagents.domain.agent import ASK_IF, ORCHESTRATOR, Agent, Definition
 from chatagents.domain.conditions import arguments_in
-from chatagents.domain.fields import MisplacedError
+from chatagents.domain.fields import MisplacedError, is_person
 from chatagents.domain.text import suggest
 from chatagents.domain.tool_names import BUILTIN_TOOLS, ROUTING_TOOLS
+from chatagents.domain.triggers import MOST_HAND_OFFS
 from chatagents.settings import skills
 from chatagents.settings.load import Setup
 from chatagents.settings.rules import KINDS, Rules
@@ -105,6 +106,7 @@ def problems(slug: str, agent: Definition, rules: Rules, find: Find) -> Iterator
             yield MisplacedError(f"there is no team `{team}`. {fix}", key)
     if agent.role not in rules.roles:
         yield MisplacedError(f"there is no role `{agent.role}`. {suggest(agent.role, rules.roles)}", "role")
+    yield from _trigger_problems(slug, agent, rules, find)
     line, boss = [slug], agent.reports_to
     while boss and boss not in line and (above := find(boss)):
         line, boss = [*line, boss], above.reports_to
@@ -141,6 +143,28 @@ def _tool_problems(agent: Definition, rules: Rules) -> Iterator[MisplacedError]:
             yield MisplacedError(f"there is no skill `{name}`. {suggest(name, rules.skills)}", "skills")
         elif skill.problem:
             yield MisplacedError(f"the skill `{name}` cannot be read. {skill.problem.rpartition('/')[2]}", "skills")
+
+
+def _trigger_problems(slug: str, agent: Definition, rules: Rules, find: Find) -> Iterator[MisplacedError]:
+    if agent.email and not rules.settings.email:
+        yield MisplacedError("there is no mailbox. Name one in the settings, under `email`.", "email")
+    for number, each in enumerate(agent.automations):
+        if each.on in ("webhook", "email") and not getattr(agent, each.on):
+            yield MisplacedError(f"this agent has no {each.on}. Give it one first.", "automations", number)
+    for key in ("webhook", "email", "automations") if slug == ORCHESTRATOR else ():
+        if getattr(agent, key):
+            yield MisplacedError("the Orchestrator takes no events. Give this to another agent.", key)
+    for path, aim in agent.aims():
+        to = agent.aim_of(aim)[1]
+        if agent.audience == "personal" and not is_person(to) and to not in agent.channels:
+            yield MisplacedError("a personal agent can't post in a shared chat.", *path)
+    lines: list[tuple[str, ...]] = [(slug,)]
+    for _ in range(MOST_HAND_OFFS + 1):
+        ends = [(line, agent if line == (slug,) else find(line[-1])) for line in lines]
+        lines = list({other: (*line, other) for line, last in ends if last for other in last.on_success}.values())
+        if loop := next((line for line in lines if line[-1] == slug), None):
+            yield MisplacedError(f"{' → '.join(loop)} is a loop. Remove one hand-off.", "on_success")
+            return
 
 
 def _make_way(tx: Tx, stored: dict[str, Stored], slug: str, file: AgentFile) -> None:
@@ -206,9 +230,14 @@ def _checked(files: Mapping[str, AgentFile], stored: Mapping[str, Stored], rules
         filed = Definition.model_validate(file.fields)
         in_file = set(map(str, problems(slug, filed, rules, current.get)))
         errors = [error for error in problems(slug, current[slug], rules, current.get) if str(error) in in_file]
-        if (boss := current[slug].reports_to) and boss not in current and boss == filed.reports_to:
-            fix = suggest(boss, (each.slug for each in current.values() if not (each.is_system or each.is_deleted)))
-            errors.append(MisplacedError(f"there is no agent `{boss}`. {fix}", "reports_to"))
+        named = [("reports_to", filed.reports_to)] * (filed.reports_to == current[slug].reports_to)
+        named += [("on_success", each) for each in filed.on_success if each in current[slug].on_success]
+        for key, other in named:
+            if other and other not in current:
+                fix = suggest(
+                    other, (each.slug for each in current.values() if not (each.is_system or each.is_deleted))
+                )
+                errors.append(MisplacedError(f"there is no agent `{other}`. {fix}", key))
         found += [str(file.document.problem(error.path, str(error))) for error in errors[:1]]
     if found:
         raise SetupError("\n".join(found))

@@ -1,6 +1,7 @@
 """An agent's definition: what a file or a change can say about it."""
 
 import re
+from collections.abc import Iterator
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
@@ -21,10 +22,12 @@ from chatagents.domain.fields import (
     Slug,
     Slugs,
     Tier,
+    is_person,
     listed,
     word,
 )
 from chatagents.domain.text import unquoted
+from chatagents.domain.triggers import Aim, Automation, Email, Heartbeat, Outputs, Schedule, Switched, Webhook
 
 ORCHESTRATOR = "orchestrator"
 # People's slugs can hold neither of these marks.
@@ -51,6 +54,10 @@ Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
 
 def _switch(value: object) -> str:
     return {"true": "on", "yes": "on", "false": "off", "no": "off"}.get(word(value), word(value))
+
+
+def _one_or_more(given: object) -> object:
+    return [given] if isinstance(given, dict) else given
 
 
 class Budget(Section):
@@ -142,6 +149,14 @@ class Definition(Section):
     reports_to: Slug | None = None
     bot: Slug | None = None
     """The secret that holds the token of its own bot."""
+    schedules: Annotated[tuple[Schedule, ...], BeforeValidator(_one_or_more), Field(max_length=200)] = ()
+    heartbeat: Annotated[Heartbeat | None, Switched] = None
+    webhook: Annotated[Webhook | None, Switched] = None
+    email: Annotated[Email | None, Switched] = None
+    automations: Annotated[tuple[Automation, ...], BeforeValidator(_one_or_more), Field(max_length=50)] = ()
+    alive: Annotated[Aim | None, Switched] = None
+    on_success: Annotated[Slugs, Field(max_length=10)] = ()
+    outputs: Outputs = Outputs()
     show_cost: bool = False
     minutes_saved: float = Field(default=0, ge=0, le=10_000)
     hourly_rate: float | None = Field(default=None, ge=0, le=100_000)
@@ -187,7 +202,24 @@ class Definition(Section):
             raise MisplacedError("a personal agent needs an owner. Add `owner: platform:id`.", "visibility")
         if self.visibility == "team" and not self.team:
             raise MisplacedError("a team's agent needs a team. Add `team: NAME`.", "visibility")
+        for path, aim in self.aims():
+            if not self.aim_of(aim)[0]:
+                raise MisplacedError("this acts for nobody. Add `as: platform:id`, or give the agent an owner.", *path)
         return self
+
+    def aims(self) -> Iterator[tuple[tuple[str | int, ...], Aim]]:
+        """Each trigger that acts for someone, and where it stands."""
+        yield from ((("schedules", number), each) for number, each in enumerate(self.schedules))
+        yield from (((key,), aim) for key in ("webhook", "email", "alive") if (aim := getattr(self, key)))
+        for number, each in enumerate(self.automations):
+            if each.to or each.acts_for or not getattr(self, each.on, None):  # Otherwise it has its door's.
+                yield ("automations", number), each
+
+    def aim_of(self, aim: Aim) -> tuple[str, str]:
+        """The person that a trigger acts for, and the chat that it delivers to."""
+        direct = aim.to if aim.to and is_person(aim.to) else None
+        who = aim.acts_for or direct or self.owner or ""
+        return who, aim.to or next(iter(self.channels), who)
 
     @property
     def audience(self) -> Visibility:

@@ -26,6 +26,7 @@ _SIGNS = {
 _WORDS = {"true": True, "false": False}
 _SPELLINGS = {"≥": ">=", "≤": "<=", "≠": "!=", "=": "==", "$": "", "AND": "and", "OR": "or", "NOT": "not", "IN": "in"}
 _SPELLING = re.compile(r"""("[^"]*"|'[^']*')|[≥≤≠$]|(?<![<>=!])=(?!=)|\b(?:AND|OR|NOT|IN)\b""")
+_CONTAINS = re.compile(r"""("[^"]*"|'[^']*')|\b([\w.]+) +contains +("[^"]*"|'[^']*')""", re.IGNORECASE)
 
 
 class OfPerson(NamedTuple):
@@ -61,6 +62,7 @@ def parsed(text: str, *, on_rows: bool = False) -> Condition:
         if len(text) > LONGEST:
             raise ValueError
         plain = _SPELLING.sub(lambda found: found[1] or _SPELLINGS[found[0]], straight_quotes(text))
+        plain = _CONTAINS.sub(lambda found: found[1] or f"{found[3]} in {found[2]}", plain)
         return _condition(ast.parse(plain.strip(), mode="eval").body, on_rows)
     except (SyntaxError, ValueError, TypeError, RecursionError):
         fix = 'Compare arguments with values, like amount > 100 or currency != "EUR".'
@@ -88,6 +90,22 @@ def may_hold(text: str, arguments: Mapping[str, Any]) -> bool:
         return True
 
 
+def holds(text: str, facts: Mapping[str, Any]) -> bool:
+    """True only if it plainly holds, in any letter case."""
+    return _decided(parsed(text), facts) is True
+
+
+def _decided(condition: Condition, facts: Mapping[str, Any]) -> bool | None:
+    if isinstance(condition, Comparison):
+        try:
+            return _holds(condition, facts, str.casefold)
+        except _UndecidedError:
+            return None
+    results, settles = [_decided(part, facts) for part in condition.parts], condition.word != "and"
+    found = settles if settles in results else None if None in results else not settles
+    return None if found is None else found != (condition.word == "not")
+
+
 def _condition(node: ast.expr, on_rows: bool) -> Condition:
     match node:
         case ast.BoolOp(op=word, values=parts):
@@ -96,6 +114,8 @@ def _condition(node: ast.expr, on_rows: bool) -> Condition:
             )
         case ast.UnaryOp(op=ast.Not(), operand=inner):
             return Joined("not", (_condition(inner, on_rows),))
+        case ast.Compare(left=ast.Constant(value=str(part)), ops=[ast.In()], comparators=[whole]) if not on_rows:
+            return Comparison(_path(whole), "contains", (part,))
         case ast.Compare(left=left, ops=[sign], comparators=[right]) if type(sign) in _SIGNS:
             listed = right.elts if isinstance(right, ast.List | ast.Tuple) else None
             found = Comparison(
@@ -137,6 +157,11 @@ def _holds(condition: Condition, arguments: Mapping[str, Any], tidy: Callable[[s
         if not isinstance(given, Mapping) or key not in given:
             raise _UndecidedError
         given = given[key]
+    if condition.sign == "contains":
+        if not isinstance(given, str | list):
+            raise _UndecidedError
+        wanted = tidy(condition.values[0])
+        return wanted in (tidy(given) if isinstance(given, str) else [tidy(str(each)) for each in given])
     if condition.sign in ORDER:
         return bool(ORDER[condition.sign](_number(given), condition.values[0]))
     return any(_equal(given, each, tidy) for each in condition.values) == (condition.sign == "==")

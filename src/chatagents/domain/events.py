@@ -8,6 +8,7 @@ from msgspec import Struct
 from chatagents.domain.address import Address, Spot
 from chatagents.domain.files import Attachment, Enclosed
 from chatagents.domain.people import Sender
+from chatagents.domain.steps import Cause
 
 
 class Said(Struct, frozen=True):
@@ -124,10 +125,13 @@ class Task(_Event, frozen=True):
     may_hand_back: bool = False
     enclosed: Enclosed | None = None
     subject: tuple[str, int] | None = None
+    cause: Cause | None = None
 
 
 class Resume(_Event, frozen=True):
     run: int
+    unattended: str = ""
+    """The agent's slug, if nobody is waiting for this."""
 
 
 Event = Message | Tap | Filled | Commanded | Arrived | Task | Resume
@@ -152,6 +156,8 @@ class Directory(Struct, frozen=True):
     people: tuple[Listed, ...] = ()
     groups: dict[str, "Group"] | None = None
     """All of them, by id."""
+    are_new: bool = False
+    """These people have just joined."""
 
 
 class Group(Struct, frozen=True):
@@ -160,6 +166,13 @@ class Group(Struct, frozen=True):
 
 
 News = Event | Moved | Directory
+
+
+def unattended(event: Event) -> str:
+    """The slug of the agent, if this is work that nobody is waiting for."""
+    if isinstance(event, Task):
+        return event.agent if event.cause else ""
+    return event.unattended if isinstance(event, Resume) else ""
 
 
 def command_in(text: str) -> Command | None:

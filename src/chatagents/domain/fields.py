@@ -41,10 +41,11 @@ class Section(BaseModel):
         if not isinstance(given, dict):
             return given
         fields: dict[str, Any] = {}
+        known = {field.alias or name for name, field in cls.model_fields.items()}
         for key, value in given.items():
             name = plain_key(key)
-            if name not in cls.model_fields:
-                raise MisplacedError(f"this key is unknown. {suggest(name, cls.model_fields)}", str(key))
+            if name not in known:
+                raise MisplacedError(f"this key is unknown. {suggest(name, sorted(known))}", str(key))
             if name in fields:
                 raise MisplacedError("this key is given twice. Keep one.", str(key))
             fields[name] = value
@@ -119,6 +120,11 @@ def _row_filter(value: object) -> str:
 def _with_unit(seconds: float) -> str:
     unit, size = next((each for each in (("d", 86400), ("h", 3600), ("m", 60)) if not seconds % each[1]), ("s", 1))
     return f"{seconds / size:.10g}{unit}"
+
+
+def is_person(handle: str) -> bool:
+    """A direct chat has its person's handle, so this also tells it from a shared one."""
+    return bool(re.match(r"telegram:\d|slack:[UW]|terminal:", handle))
 
 
 _HANDLE = r"telegram:-?\d+|slack:[A-Z][A-Z0-9]+|terminal:me"

@@ -16,7 +16,23 @@ FROM_CHAT = ("message", "command")
 """The triggers that are someone writing in the chat."""
 
 
-BY_A_PERSON = (*FROM_CHAT, "manual")
+BY_A_PERSON = (*FROM_CHAT, "manual", "schedule")
+
+
+class Cause(Struct, frozen=True, omit_defaults=True):
+    """Marks work that nobody is waiting for."""
+
+    trigger: int = 0
+    official: bool = False
+    """The agent's definition asked for it, and not one person for themselves."""
+    line: tuple[str, ...] = ()
+    """The agents whose runs led to this one."""
+    key: str = ""
+    fresh: bool = False
+    """It is given no history."""
+    quiet: bool = False
+    """A heartbeat's review, which says nothing by itself."""
+    alive: bool = False
 
 
 class Assignment(Struct, frozen=True, omit_defaults=True):
@@ -35,6 +51,16 @@ class Assignment(Struct, frozen=True, omit_defaults=True):
     enclosed: Enclosed | None = None
     subject: tuple[str, int] | None = None
     """The slug and version of the agent that this run is to redraft."""
+    cause: Cause | None = None
+
+    @property
+    def is_quiet(self) -> bool:
+        return self.cause is not None and self.cause.quiet
+
+    @property
+    def is_errand(self) -> bool:
+        """A piece of work with a result, and not a turn in a talk."""
+        return self.cause is not None or self.trigger == "manual"
 
 
 class Usage(Struct, frozen=True, omit_defaults=True):

@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from msgspec.structs import replace
@@ -82,11 +82,16 @@ class Attachments:
 
         return await self._database.insist(settle)
 
-    async def read(self, spot: Spot, attachments: Sequence[Attachment]) -> Reading:
+    async def read(
+        self, spot: Spot, attachments: Sequence[Attachment], at_hand: Mapping[Attachment, bytes] | None = None
+    ) -> Reading:
+        """What is not `at_hand` is fetched from the platform."""
         reading, wanted = Reading(), attachments[:MOST_FILES]
         if len(attachments) > MOST_FILES:
             reading.problems.append(f"I take {MOST_FILES} files at a time, so I left out the rest.")
-        results = await asyncio.gather(*(self._one(spot, each) for each in wanted), return_exceptions=True)
+        results = await asyncio.gather(
+            *(self._one(spot, each, (at_hand or {}).get(each)) for each in wanted), return_exceptions=True
+        )
         for attachment, result in zip(wanted, results, strict=True):
             if isinstance(result, UnreadableError):
                 reading.unread.append(attachment)
@@ -106,8 +111,11 @@ class Attachments:
                 reading.contents.append((attachment, self._secrets.mask(result.decode()).encode()))
         return reading
 
-    async def _one(self, spot: Spot, attachment: Attachment) -> bytes:
+    async def _one(self, spot: Spot, attachment: Attachment, data: bytes | None) -> bytes:
         notice = 0
+
+        async def fetch() -> bytes:
+            return await self._fetch(spot, attachment) if data is None else data
 
         async def show(text: str) -> None:
             nonlocal notice
@@ -119,7 +127,7 @@ class Attachments:
         if attachment.kind == "other":
             raise UnreadableError("I take text, voice notes, photos and documents")
         try:
-            result = await self._reader.read(attachment, lambda: self._fetch(spot, attachment), show_download)
+            result = await self._reader.read(attachment, fetch, show_download)
         except ModelUnavailableError as error:
             if notice:
                 await show(f"{DOWNLOADING}: it did not work.")

@@ -1,16 +1,18 @@
 """The orchestrator's parts, and one person's visit to them."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
+from typing import Protocol
 from zoneinfo import ZoneInfo
 
 from msgspec.structs import replace
 
 from chatagents.domain.address import Spot
 from chatagents.domain.agent import Agent
-from chatagents.domain.events import Event, Task
+from chatagents.domain.events import Event, Message, Task
 from chatagents.domain.files import Enclosed
+from chatagents.domain.outcomes import Outcome
 from chatagents.domain.people import Person
 from chatagents.domain.secrets import Secrets
 from chatagents.domain.steps import FROM_CHAT, Assignment
@@ -31,10 +33,24 @@ from chatagents.store.database import Database
 from chatagents.store.inbox import Entry
 from chatagents.store.transaction import Tx
 
+POSTED = "it had just posted here"
+
 
 def private_key(entry: Entry) -> str:
     """The key of the task that carries this entry's request on to a direct chat."""
     return f"private:{entry.id}"
+
+
+class Observer(Protocol):
+    """Hears what happens, in the transaction in which it does."""
+
+    def heard(self, tx: Tx, message: Message) -> None:
+        """Any message, whoever it is for. One may be heard more than once."""
+
+    def withholds(self, visit: "Visit", run: Run, outcome: Outcome) -> bool:
+        """True keeps the outcome out of the chat."""
+
+    def ended(self, visit: "Visit", run: Run, outcome: Outcome) -> None: ...
 
 
 @dataclass(frozen=True)
@@ -48,13 +64,23 @@ class Core:
     database: Database
     vault: Vault
     secrets: Secrets
-    queue: Callable[[Tx, Event], None]
+    queue: Callable[[Tx, Event], Entry | None]
+    """None means that it is a repeat."""
     cancel: Callable[[Tx, Callable[[Entry], bool]], None]
     """Once this commits, end the running and queued work of these entries."""
+    observers: list[Observer] = field(default_factory=list)
 
     @property
     def limits(self) -> Limits:
         return self.roster.rules.settings.limits
+
+    def invite_reply(self, tx: Tx, agent: Agent, person: Person, spot: Spot) -> None:
+        """After a post in a direct chat, the next message is for its agent, unless another talk is under way."""
+        route = routes.latest(tx, person.id, spot.address)
+        if spot.address.direct and not (
+            route and route.reason != POSTED and tx.now - route.at < self.limits.quiet_period
+        ):
+            routes.put(tx, person.id, spot.address, agent.slug, POSTED, False)
 
     def local(self, moment: float) -> datetime:
         return datetime.fromtimestamp(moment, ZoneInfo(self.roster.rules.settings.timezone))

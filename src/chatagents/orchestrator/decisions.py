@@ -30,7 +30,7 @@ _ADMISSION: dict[Settlement, tuple[Standing, str]] = {
 
 
 class Decisions:
-    def __init__(self, roster: Roster, desk: Desk, voice: Voice, queue: Callable[[Tx, Event], None]) -> None:
+    def __init__(self, roster: Roster, desk: Desk, voice: Voice, queue: Callable[[Tx, Event], object]) -> None:
         self._roster, self._desk, self._voice, self._queue = roster, desk, voice, queue
 
     def reached_by(self, tx: Tx, person: Person, prompt_id: str) -> Prompt | str:
@@ -141,4 +141,6 @@ class Decisions:
                 standing, news = _ADMISSION[how]
                 if people.change_standing(tx, prompt.person, "asked", standing) and news:
                     self._voice.tell(tx, prompt.spot, news)
+                    if how == "approved":
+                        self._roster.joined(tx, prompt.person)
         return True

@@ -204,7 +204,9 @@ class Desk:
         if isinstance(prompt.request, Admission):
             return self._voice.direct_spots(self._roster.admin_handles(tx))
         if (approvers := self._named(tx, prompt)) is None:
-            return [prompt.spot]
+            # A trigger can act for someone who has no account on its chat's platform.
+            handles = () if prompt.spot.user else self._roster.person_by_id(tx, prompt.person).handles
+            return self._voice.direct_spots(handles) or [prompt.spot]
         return self._voice.direct_spots(handle for person in approvers for handle in person.handles)
 
     def _report_unreachable(self, tx: Tx, prompt: Prompt) -> None:

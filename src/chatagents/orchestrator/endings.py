@@ -38,7 +38,10 @@ def conclude(visit: Visit, run: Run, outcome: Outcome, preview: str) -> Run | No
     for writer, call, _ in outcome.doubts if isinstance(outcome, Failed) else ():
         runs.append_to_paused(visit.tx, writer, Doubt(call))  # Only now, since it allows the call to be repeated.
     _watch_failures(visit, run, outcome)
-    following = _follow(visit, run, outcome, preview)
+    withheld = [each for each in visit.core.observers if each.withholds(visit, run, outcome)]
+    following = None if withheld else _follow(visit, run, outcome, preview)
+    for observer in visit.core.observers:
+        observer.ended(visit, run, outcome)
     if following is None:
         inbox.close(visit.tx, visit.entry)
     return following
@@ -84,7 +87,7 @@ def _follow(visit: Visit, run: Run, outcome: Outcome, preview: str) -> Run | Non
             visit.tell(f"I couldn't go on with your request. {sentence}")
         case Paused() if entries.take_turn(visit.tx) and not entries.get(visit.tx, "pause", ""):  # Resumed just now.
             visit.core.queue(visit.tx, Resume(f"resume:{visit.entry.id}:{run.id}", visit.spot, run.id))
-        case Paused() if terms.addressed:
+        case Paused() if terms.addressed and not terms.cause:
             visit.tell("An admin has paused all agents. I've kept your request, and will go on when they resume.")
         case Waiting() | Paused() | Concluded():
             pass

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from msgspec.structs import replace
 
 from chatagents.domain.clock import wait_for_event
-from chatagents.domain.events import Event, Filled, Message, Tap, command_in
+from chatagents.domain.events import Event, Filled, Message, Tap, command_in, unattended
 from chatagents.domain.files import MOST_FILES
 from chatagents.domain.tasks import Tasks
 from chatagents.store import inbox, runs
@@ -39,7 +39,7 @@ class _Lane:
 class Lanes:
     def __init__(self, database: Database, handle: Callable[[Entry], Awaitable[None]]) -> None:
         self._database, self._handle = database, handle
-        self._lanes: dict[int, _Lane] = {}
+        self._lanes: dict[tuple[int, str], _Lane] = {}
         self.tasks = Tasks()
         self.paused = False
         """Set for shutdown: what has not begun stays in the inbox for the next start."""
@@ -50,9 +50,10 @@ class Lanes:
         if isinstance(entry.event, Tap | Filled) or is_stop(entry.event):
             self.tasks.spawn(self._work(entry, _Lane()))
             return
-        if (lane := self._lanes.get(entry.conversation)) is None:
-            lane = self._lanes[entry.conversation] = _Lane()
-            self.tasks.spawn(self._drain(entry.conversation, lane))
+        key = entry.conversation, unattended(entry.event)  # People never queue behind work that nobody waits for.
+        if (lane := self._lanes.get(key)) is None:
+            lane = self._lanes[key] = _Lane()
+            self.tasks.spawn(self._drain(key, lane))
         lane.waiting.append(entry)
         lane.has_edits |= isinstance(entry.event, Message) and bool(entry.event.revises)
         lane.arrived.set()
@@ -73,14 +74,14 @@ class Lanes:
         await asyncio.gather(*interrupted, return_exceptions=True)
         return dropped
 
-    async def _drain(self, conversation: int, lane: _Lane) -> None:
+    async def _drain(self, key: tuple[int, str], lane: _Lane) -> None:
         try:
             while lane.waiting and not self.paused:
                 entry = lane.waiting.popleft()
                 lane.current = entry, self.tasks.spawn(self._work(entry, lane))
                 await asyncio.wait([lane.current[1]])
         finally:
-            del self._lanes[conversation]
+            del self._lanes[key]
 
     async def _work(self, entry: Entry, lane: _Lane) -> None:
         while isinstance(entry.event, Message) and (addition := await _next_addition(entry.event, lane)):

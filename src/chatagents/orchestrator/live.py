@@ -19,6 +19,21 @@ LOOK_AGAIN_AFTER = 0.05
 log = logging.getLogger(__name__)
 
 
+class Unseen:
+    """The preview of work that nobody is watching."""
+
+    ref, interval = "", 60.0
+
+    async def show(self, answer: Answer) -> bool:
+        return True
+
+    async def signal(self, activity: str) -> None:
+        pass
+
+    async def close(self) -> None:
+        pass
+
+
 class Live:
     def __init__(self, preview: Preview, agent: str, hold: Callable[[str], Awaitable[None]] | None) -> None:
         """`hold` stores the id of a real message, so that it is not left behind by a crash."""

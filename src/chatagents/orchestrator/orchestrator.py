@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from chatagents.domain.adapter import Adapter, DeliveryError
 from chatagents.domain.address import Spot
-from chatagents.domain.events import Arrived, Directory, Event, Filled, Message, Moved, News, Resume, Tap
+from chatagents.domain.events import Arrived, Directory, Event, Filled, Message, Moved, News, Resume, Tap, unattended
 from chatagents.domain.prompts import Asking, Prompt
 from chatagents.domain.secrets import Secrets
 from chatagents.domain.steps import Fault
@@ -73,9 +73,11 @@ class Orchestrator:
         )
         self._commander = Commander(self.core, commands)
         self._reception = Reception(self._commander, Door(roster, desk, voice, first_admin_code))
-        self._attachments = Attachments(self.core, database, reader, secrets)
+        self.attachments = Attachments(self.core, database, reader, secrets)
         self._all_turns = asyncio.Semaphore(self.core.limits.turns)
         self._own_turns: WeakValueDictionary[str, asyncio.Semaphore] = WeakValueDictionary()
+        self._unattended_turns = asyncio.Semaphore(self.core.limits.triggered_turns)
+        self._agent_turns: WeakValueDictionary[str, asyncio.Semaphore] = WeakValueDictionary()
 
     async def accept(self, news: Sequence[News]) -> None:
         def store(tx: Tx) -> None:
@@ -137,9 +139,10 @@ class Orchestrator:
         new = replace(moved.old, chat=moved.chat)
         tx.after(lambda: self.core.roster.note_move(moved.old.handle, new.handle))
 
-    def _queue(self, tx: Tx, event: Event) -> None:
+    def _queue(self, tx: Tx, event: Event) -> Entry | None:
         if entry := inbox.add(tx, replace(event, spot=self.core.roster.relocated(event.spot))):
             self._dispatch(tx, entry)
+        return entry
 
     def _dispatch(self, tx: Tx, entry: Entry) -> None:
         def push() -> None:
@@ -166,6 +169,8 @@ class Orchestrator:
         try:
             if isinstance(entry.event, Tap | Filled):
                 await self._handle_tap(entry, entry.event)
+            elif slug := unattended(entry.event):
+                await self._handle_unattended(entry, slug)
             else:
                 await self._handle_turn(entry)
         except Exception as error:
@@ -191,20 +196,30 @@ class Orchestrator:
         if isinstance(result, Errand):
             await self._with_a_sign(result.order.spot, self._commander.finish(result))
 
+    async def _handle_unattended(self, entry: Entry, slug: str) -> None:
+        spot, share = entry.event.spot, asyncio.Semaphore(self.core.limits.triggered_turns_per_agent)
+        async with self._agent_turns.setdefault(slug, share), self._unattended_turns:
+            if self._lanes.paused:
+                return
+            # No message came with it to say who can read there.
+            if not spot.outsiders and (await self._bots[spot.address].locate(spot.address.chat, spot.user)).outsiders:
+                entry = replace(entry, event=replace(entry.event, spot=replace(spot, outsiders=True)))
+            await self._handle_turn(entry)
+
     async def _handle_turn(self, entry: Entry) -> None:
         spot, journal = entry.event.spot, self._journal(entry)
         interrupted = await interrupt(self._lanes, self._database, entry) if is_stop(entry.event) else []
-        turn = Turn(self._commander, entry, journal, self._attachments)
+        turn = Turn(self._commander, entry, journal, self.attachments)
         work = await self._database.insist(lambda tx: self._reception.take(tx, entry, journal, interrupted))
         if isinstance(work, Unread):
             assert isinstance(entry.event, Message)
-            if opened := await self._with_a_sign(spot, self._attachments.open(entry, entry.event, work.person)):
+            if opened := await self._with_a_sign(spot, self.attachments.open(entry, entry.event, work.person)):
                 await self._handle(opened)
         elif isinstance(work, Errand):
             await self._with_a_sign(work.order.spot, self._commander.finish(work))
         elif work:
             own_turns = self._own_turns.setdefault(spot.speaker, asyncio.Semaphore(self.core.limits.turns_per_person))
-            async with own_turns, self._all_turns:
+            async with contextlib.nullcontext() if unattended(entry.event) else own_turns, self._all_turns:
                 while work:
                     work = await turn.drive(work)
 

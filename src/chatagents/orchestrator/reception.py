@@ -66,6 +66,9 @@ class Reception:
         def visit(person: Person) -> Visit:
             return Visit(self._core, tx, entry, journal, person, event.spot, interrupted)
 
+        if isinstance(event, Message):
+            for observer in self._core.observers:
+                observer.heard(tx, event)
         work: Next | Unread = None
         record = runs.running_for(tx, entry.id) if entry.recovered else None
         if isinstance(event, Resume) and not record:
@@ -148,6 +151,8 @@ class Reception:
         if not (question or command):
             quote, roster = message.quote, self._core.roster
             replied_to = outbox.agent_behind(tx, spot.address.room, quote.message) if quote and quote.ours else None
+            if spot.within and not (replied_to or (sticky and sticky.thread == spot.address.thread)):
+                replied_to = outbox.agent_behind(tx, spot.address.room, spot.within)
             request = Assignment(spot, "message", "", addressed, enclosed=message.enclosed)
             choice = routing.choose(roster, person, request, sticky, replied_to)
             if choice is None and (not addressed or set(roster.bound_to(spot.address).values()) == {"passive"}):
@@ -189,7 +194,12 @@ class Reception:
 
     def _task(self, visit: Visit, task: Task) -> Run | None:
         agent = self._core.roster.agent(task.agent)
-        more = {"may_hand_back": task.may_hand_back, "enclosed": task.enclosed, "subject": task.subject}
+        more = {
+            "may_hand_back": task.may_hand_back,
+            "enclosed": task.enclosed,
+            "subject": task.subject,
+            "cause": task.cause,
+        }
         terms = replace(Assignment(visit.spot, task.trigger, task.reason), **more)
         if not self._may_go_on(visit, agent, terms):
             return None
@@ -206,7 +216,8 @@ class Reception:
     def _may_go_on(self, visit: Visit, agent: Agent, terms: Assignment) -> bool:
         if found := hindrance(self._core.roster, agent, visit.person, terms):
             audit.record(visit.tx, "work_refused", actor=visit.person.id, agent=agent.slug, obstacle=found)
-            visit.tell(f"I couldn't go on with your request. {explain(found, agent)}")
+            if not terms.is_quiet:
+                visit.tell(f"I couldn't go on with your request. {explain(found, agent)}")
         return not found
 
 

@@ -5,7 +5,7 @@ Units read it from another thread, so it changes only after a commit, and by rep
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 
 from msgspec.structs import replace
 
@@ -33,7 +33,8 @@ class Roster:
         self.own_bots: Mapping[tuple[str, str], str] = {}
         """The slug of the agent behind each running bot that is not the main one."""
         self.revision, self._turn = 0, -1
-        self.changed = asyncio.Event()
+        self._watchers: list[asyncio.Event] = []
+        self.on_joining: list[Callable[[Tx, int], None]] = []
         self._adopt(rules, 0)
 
     def put(self, tx: Tx, agent: Agent) -> None:
@@ -51,6 +52,15 @@ class Roster:
 
     def people_changed(self, tx: Tx) -> None:
         tx.after(self._announce)
+
+    def joined(self, tx: Tx, person: int) -> None:
+        for listener in self.on_joining:
+            listener(tx, person)
+
+    def watch(self, changed: asyncio.Event | None = None) -> asyncio.Event:
+        """An event that is set at every change."""
+        self._watchers.append(changed := changed or asyncio.Event())
+        return changed
 
     def agent(self, slug: str) -> Agent:
         return self.agents.get(slug, _GONE)
@@ -156,7 +166,8 @@ class Roster:
 
     def _announce(self) -> None:
         self.revision += 1
-        self.changed.set()
+        for watcher in self._watchers:
+            watcher.set()
 
 
 def _slug(agent: Agent) -> str:

@@ -7,7 +7,7 @@ from chatagents.domain.people import Person
 from chatagents.domain.prompts import Admission, Approval, Asking, Offer, Proposal, Question, Verdict
 from chatagents.orchestrator.core import Core
 from chatagents.orchestrator.requests import plain_name
-from chatagents.store import audit, entries, people, prompts, runs
+from chatagents.store import audit, entries, people, prompts, runs, triggers
 from chatagents.store.transaction import Tx
 
 CODES = "codes"
@@ -23,6 +23,8 @@ def follow(core: Core, tx: Tx, directory: Directory) -> None:
             met = people.meet(tx, listed.handle, plain_name(listed.sender.name), listed.sender.colleague)
             if known and met.colleague != known.colleague:
                 core.roster.people_changed(tx)
+            if directory.are_new and core.roster.person(met).admitted:
+                core.roster.joined(tx, met.id)
     if directory.groups is not None:
         groups, stored = msgspec.json.decode(msgspec.json.encode(directory.groups)), entries.of_kind(tx, "groups")
         for group in stored.keys() - groups.keys():
@@ -52,14 +54,20 @@ def remove(core: Core, tx: Tx, person: Person, by: Person | None) -> None:
     cause = (
         f"{by.name} removed {person.name}." if by else f"{person.name}'s account was deactivated, so I removed them."
     )
-    core.voice.tell_admins(tx, "\n".join([cause, *duties(core, person)]))
+    core.voice.tell_admins(tx, "\n".join([cause, *duties(core, tx, person)]))
 
 
-def duties(core: Core, person: Person) -> list[str]:
+def duties(core: Core, tx: Tx, person: Person) -> list[str]:
     """What someone else has to take over."""
     agents, handles = core.roster.agents.values(), set(person.handles)
     owned = [agent.slug for agent in agents if agent.owner in handles and agent.status != "archived"]
     approved = [agent.slug for agent in agents if handles.intersection((*agent.approvers, *agent.escalate_to))]
     approved += [tool for tool, offer in core.roster.rules.offers.items() if handles.intersection(offer.approvers)]
     lines = [f"They own {', '.join(owned)}. `/agent set NAME owner PERSON` hands one over."] if owned else []
+    if numbers := [str(each.id) for each in triggers.of_person(tx, person.handles, "schedule") if each.due]:
+        lines.append(
+            f"These schedules act for them: {', '.join(numbers[:50])}. `/schedule give N PERSON` hands one over."
+        )
+    if acting := [agent.slug for agent in agents if any(agent.aim_of(aim)[0] in handles for _, aim in agent.aims())]:
+        lines.append(f"Triggers of {', '.join(acting)} act for them, and will start nothing.")
     return lines + [f"They approve for {', '.join(approved)}. `/pending all` shows what waits."] * bool(approved)

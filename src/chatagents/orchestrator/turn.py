@@ -19,7 +19,7 @@ from chatagents.orchestrator.attachments import Attachments, Reading, TryAgainEr
 from chatagents.orchestrator.commander import Commander
 from chatagents.orchestrator.core import Visit
 from chatagents.orchestrator.endings import conclude, speak
-from chatagents.orchestrator.live import Live
+from chatagents.orchestrator.live import Live, Unseen
 from chatagents.orchestrator.requests import thread_text, unread_in
 from chatagents.runtime.models.interface import Draft
 from chatagents.runtime.run import Journal, Run
@@ -89,7 +89,7 @@ class Turn:
             return inbox
         if self.is_exposed(run):
             return ["escalate"] if roster.is_open(run.assignment.spot.address) else []
-        return inbox + ["propose_change"] * may_manage(agent, run.person)
+        return inbox + ["propose_change"] * (may_manage(agent, run.person) and not run.assignment.cause)
 
     async def propose(self, run: Run, command: Command) -> str | None:
         return await self._journal.database.insist(lambda tx: self._commander.relay(self._visit(tx, run), command))
@@ -182,7 +182,7 @@ class Turn:
             removal = Outgoing(spot, None, ref)
             await self._journal.database.write(lambda tx: outbox.add(tx, removal, held_for_event=self._entry.id))
 
-        self._live = Live(self._adapter.preview(spot), run.agent.label, hold)
+        self._live = Live(Unseen() if run.assignment.cause else self._adapter.preview(spot), run.agent.label, hold)
 
     async def _read_thread(self, run: Run) -> None:
         spot = run.assignment.spot.origin or run.assignment.spot
@@ -210,4 +210,4 @@ class Turn:
 
 
 def _speaks(run: Run) -> bool:
-    return not (run.caller or run.assignment.muted)
+    return not (run.caller or run.assignment.muted or run.assignment.cause)

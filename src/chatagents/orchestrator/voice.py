@@ -39,6 +39,8 @@ class Voice:
 
     def send(self, tx: Tx, outgoing: Outgoing) -> None:
         spot = self._roster.relocated(outgoing.spot)
+        if not spot.address.chat:  # The direct chat of someone who has no account on that platform.
+            return
         if spot is outgoing.spot:
             self._courier.add(tx, outgoing)
         elif not outgoing.rewrites:  # Message ids from before a chat moved mean nothing in the new one.
@@ -77,6 +79,10 @@ class Voice:
         spot, content, agent = item.outgoing.spot, item.outgoing.content, self._roster.agents.get(item.outgoing.agent)
         if item.outgoing.if_refused:
             self.tell(tx, spot, item.outgoing.if_refused)
+        elif not spot.user and not spot.address.direct:
+            self.tell_admins(
+                tx, f"The chat {spot.address.handle} won't take my messages. `/runs` has what was meant for it."
+            )
         elif not spot.address.direct:
             private = replace(spot.in_private(), origin=None)
             if agent and agent.channels and not isinstance(content, Card):

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from chatagents.domain import scopes
 from chatagents.resources.reach import held_in, own_scope
+from chatagents.runtime.run import Run
 from chatagents.runtime.tools.tool import Tool, ToolError, Use, takes
 from chatagents.store import holdings
 from chatagents.store.holdings import Holding
@@ -50,7 +51,7 @@ def scope_meant(use: Use) -> str:
     return scopes.AGENT_WIDE if use.arguments.get("for_everyone") else own_scope(use.run)
 
 
-def memory_tools(note_holder: Callable[[Tx, int], None]) -> list[Tool]:
+def memory_tools(remembered: Callable[[Tx, Run, str, str], None]) -> list[Tool]:
     async def remember(use: Use) -> str:
         agent, scope, text = use.agent.id, scope_meant(use), use.arguments["text"].strip()
         kept = await use.read(lambda tx: holdings.of_agent(tx, agent, [scope], "memory"))
@@ -59,7 +60,7 @@ def memory_tools(note_holder: Callable[[Tx, int], None]) -> list[Tool]:
         if len(kept) >= MOST_KEPT:
             raise ToolError(f"{FULL} Forget one first.")
         use.run.journal.also(lambda tx: holdings.add(tx, agent, scope, "memory", "", text, use.run.person.id))
-        use.run.journal.also(lambda tx: note_holder(tx, agent))
+        use.run.journal.also(lambda tx: remembered(tx, use.run, text, scope))
         return "Remembered."
 
     number = {"type": "integer", "description": "Its number among your memories"}

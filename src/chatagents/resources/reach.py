@@ -23,7 +23,7 @@ def shelf_for(agent: Agent, person: Person, owner: Person | None, place: Address
     teams = person.teams if place.direct or (agent.team and agent.channels) else frozenset()
     teams &= {agent.team} if agent.team else teams
     teams &= owner.teams if owner and owner.rank != "admin" else teams
-    found = [scopes.of_person(person.id)] * place.direct
+    found = [scopes.of_place(person, place)]
     if agent.knowledge_scope != "personal" and not (owner and owner.standing == "removed"):
         found += map(scopes.of_team, sorted(teams))
         found += [scopes.COMPANY] * (agent.knowledge_scope == "company")

@@ -11,6 +11,7 @@ from chatagents.domain.text import not_the_service
 from chatagents.media.reader import Reader
 from chatagents.resources import memory, reach, skills, work
 from chatagents.resources.folder import FOLDER_TOOLS
+from chatagents.resources.knowledge import living
 from chatagents.resources.knowledge.folders import Folders
 from chatagents.resources.knowledge.library import Library
 from chatagents.resources.knowledge.tools import knowledge_tools, pinned
@@ -44,9 +45,10 @@ class Resources:
         self.library = Library(rules, database, session, alerts)
         self.folders = Folders(rules().settings.knowledge.folders, self.library, reader, database, secrets)
         self.servers, self.tables = Servers(rules, secrets, database, alerts), Tables(rules)
+        self.on_remembering: list[Callable[[Tx, Run, str, str], None]] = []
         self.sources = self.servers, self.tables
         self.tools = [
-            *memory.memory_tools(self.note_holder),
+            *memory.memory_tools(self._remembered),
             *work.work_tools(self.note_holder),
             *FOLDER_TOOLS,
             *knowledge_tools(self.library),
@@ -67,6 +69,11 @@ class Resources:
     def note_holder(self, tx: Tx, agent: int) -> None:
         tx.after(lambda: self._holders.add(agent))
 
+    def _remembered(self, tx: Tx, run: Run, text: str, scope: str) -> None:
+        self.note_holder(tx, run.agent.id)
+        for listener in self.on_remembering:
+            listener(tx, run, text, scope)
+
     async def background(self, run: Run, stage: Stage) -> Background:
         agent, exposed, rules = stage.current(run.agent), stage.is_exposed(run), self._rules()
         usable = rules.skills_of(agent.skills)
@@ -77,7 +84,12 @@ class Resources:
             (plain if exposed else private).append(
                 await self._database.read(lambda tx: pinned(tx, shelf, agent.knowledge.pinned))
             )
-        if agent.id in self._holders and (not exposed or "remember" in rules.public_tools):
+        if document := living.document_of(run, exposed):
+            private.append(await self._database.read(lambda tx: living.reminder(tx, document)))
+        if agent.heartbeat and not (exposed or run.assignment.is_quiet):
+            private.append(work.listed_follow_ups(await self._database.read(lambda tx: work.follow_ups(tx, run))))
+        remembers = run.top.assignment.trigger != "automation" or agent.alive
+        if agent.id in self._holders and remembers and (not exposed or "remember" in rules.public_tools):
             held_in = [reach.own_scope(run)] if exposed else reach.held_in(run)
             held = await self._database.read(lambda tx: holdings.of_agent(tx, agent.id, held_in, "memory", "work"))
             waiting = [each for each in held if each.kind == "work" and each.person == run.person.id and not exposed]

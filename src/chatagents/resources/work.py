@@ -4,14 +4,16 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
+from chatagents.domain.text import one_line
 from chatagents.resources.reach import own_scope
 from chatagents.runtime.run import Run
 from chatagents.runtime.stage import Stage
 from chatagents.runtime.tools.delegate import directory
 from chatagents.runtime.tools.tool import TEXT, Tool, ToolError, Use, takes
-from chatagents.store import holdings
+from chatagents.store import holdings, triggers
 from chatagents.store.holdings import Holding
 from chatagents.store.transaction import Tx
+from chatagents.store.triggers import Trigger
 
 LONGEST, MOST_WAITING = 2000, 10
 
@@ -27,6 +29,16 @@ def listed(work: Sequence[Holding]) -> str:
         if lines
         else ""
     )
+
+
+def follow_ups(tx: Tx, run: Run) -> list[Trigger]:
+    theirs = triggers.of_person(tx, run.person.handles, "follow_up")
+    return [each for each in theirs if (each.agent, each.to) == (run.agent.id, run.assignment.spot.address.handle)]
+
+
+def listed_follow_ups(found: Sequence[Trigger]) -> str:
+    lines = [f"{each.id}. {one_line(each.text, 200)}" for each in found[-MOST_WAITING:]]
+    return "\n".join(["Your open follow-ups. Close each once it is settled:", *lines]) if lines else ""
 
 
 def work_tools(note_holder: Callable[[Tx, int], None]) -> list[Tool]:

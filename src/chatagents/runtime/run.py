@@ -213,7 +213,7 @@ class Journal:
                 run.agent.id,
                 besides=run.id,
                 quiet_period=self._quiet_period,
-                with_runs=run.agent.history > 0,
+                with_runs=run.agent.history > 0 and not (run.assignment.cause and run.assignment.cause.fresh),
             )
         tx.after(lambda: self._runs.append(run))
         return run
@@ -221,6 +221,8 @@ class Journal:
     def _status_of(self, run: Run) -> Unit[None]:
         status, usage = run.status, run.usage
         in_history = not (run.caller or run.assignment.muted or status in ("passed", "paused"))
+        # The chat goes on beside unattended work, and should not see it half done.
+        in_history &= not (run.assignment.cause and (status == "running" or run.assignment.is_quiet))
         return lambda tx: runs.save(
             tx, run.id, status, usage, self.event, in_history, run.seconds + tx.now - run.taken_up_at
         )

@@ -7,7 +7,7 @@ from typing import Protocol
 
 import aiohttp
 
-from chatagents.domain.tool_names import FILES, ROUTING_TOOLS
+from chatagents.domain.tool_names import FILES, ROUTING_TOOLS, SPEAKING_TOOLS
 from chatagents.runtime.permissions import Permission, permission
 from chatagents.runtime.run import Run
 from chatagents.runtime.stage import Stage
@@ -75,6 +75,7 @@ class Toolbox:
         offered = {}
         for tool in () if run.assignment.muted else self._candidates(run, stage):
             permitted = tool.name not in offered and self.permission(run, stage, tool).level != "deny"
+            permitted &= not (tool.name in SPEAKING_TOOLS and run.top.assignment.is_quiet)
             if permitted and (shaped := tool.shaped(tool, run, stage) if tool.shaped else tool):
                 offered[tool.name] = shaped
         return offered | {tool.name: tool for tool in stage.routing_tools(run)}

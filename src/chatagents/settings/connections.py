@@ -220,5 +220,16 @@ def reachable(value: object) -> str:
     return text
 
 
+class Mailbox(Section):
+    address: Annotated[str, Field(pattern=r"^[^@+\s]+@[^@\s]+$"), BeforeValidator(word)]
+    host: Annotated[str, BeforeValidator(word)]
+    port: int | None = Field(default=None, gt=0, lt=65536)
+    security: Annotated[Literal["ssl", "starttls", "none"], BeforeValidator(word)] = "ssl"
+    user: str = ""
+    password: str = Field(repr=False)
+    folder: str = Field(default="INBOX", pattern=r'^[^"\\\r\n]+$')
+    every: Seconds = 30
+
+
 class Web(Section):
     allow: Annotated[tuple[Annotated[str, BeforeValidator(reachable)], ...], BeforeValidator(listed)] = ()

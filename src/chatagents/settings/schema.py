@@ -24,7 +24,7 @@ from chatagents.domain.fields import (
 from chatagents.domain.secrets import REFERENCE, credentials_in
 from chatagents.domain.text import QUOTES, suggest
 from chatagents.domain.tool_names import RESERVED
-from chatagents.settings.connections import Action, Knowledge, McpServer, Table, Url, Web
+from chatagents.settings.connections import Action, Knowledge, Mailbox, McpServer, Table, Url, Web
 from chatagents.settings.presets import PRESETS, preset_key
 
 
@@ -161,6 +161,8 @@ class Limits(Section):
     quiet_period: Seconds = 1800
     turns_per_person: int = Field(default=4, ge=1)
     turns: int = Field(default=200, ge=1)
+    triggered_turns: int = Field(default=8, ge=1)
+    triggered_turns_per_agent: int = Field(default=4, ge=1)
     delegation_depth: int = Field(default=3, ge=1, le=10)
     run_usd: float = Field(default=2.0, gt=0)
     run_tokens: int = Field(default=1_000_000, gt=0)
@@ -197,6 +199,7 @@ class Settings(Section):
     profiles: dict[Handle, dict[Slug, str]] = Field(default_factory=dict)
     knowledge: Knowledge = Knowledge()
     web: Web = Web()
+    email: Mailbox | None = None
     voice: Voice = Voice()
     http: Http = Http()
     limits: Limits = Limits()
@@ -263,6 +266,8 @@ class Settings(Section):
 
     def secret_values(self) -> Iterable[str]:
         yield from (self.telegram.token, self.slack.bot_token, self.slack.app_token, self.slack.signing_secret)
+        if self.email and not REFERENCE.search(self.email.password):
+            yield self.email.password
         urls = [self.database, *(table.database for table in self.tables.values())]
         for provider in self.providers.values():
             urls.append(provider.base_url)

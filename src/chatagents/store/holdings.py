@@ -1,4 +1,4 @@
-"""What an agent holds for a person, a chat or everyone: memories, files, and work that was left for it."""
+"""What an agent holds for a person, a chat or everyone: memories, files, and work or reports left for it."""
 
 from collections.abc import Sequence
 from typing import Literal
@@ -10,7 +10,7 @@ from chatagents.domain.text import storable
 from chatagents.store.tables import holdings
 from chatagents.store.transaction import Statement, Tx, binds, inserting
 
-Kind = Literal["memory", "file", "work"]
+Kind = Literal["memory", "file", "work", "report"]
 
 _this = holdings.c.id == bindparam("holding")
 _of_agent = holdings.c.agent_id == bindparam("agent")
@@ -26,6 +26,7 @@ _GET = Statement(_outline.where(_this))
 _OF_AGENT = Statement(_outline.where(_of_agent, _in_scopes))
 _IN_SCOPE = Statement(_outline.where(holdings.c.scope == bindparam("scope"), holdings.c.kind == bindparam("kind")))
 _WORK_OF = Statement(_outline.where(holdings.c.person_id == bindparam("person"), holdings.c.kind == "work"))
+_WORK_FOR = Statement(_outline.where(_of_agent, holdings.c.kind == "work"))
 _BODY = Statement(select(holdings.c.body).where(_this))
 _HOLDERS = Statement(select(holdings.c.agent_id).where(holdings.c.kind != "file").group_by(holdings.c.agent_id))
 _CHANGE = Statement(update(holdings).where(_this).values(binds("body", "size", "pinned")))
@@ -77,6 +78,10 @@ def in_scope(tx: Tx, scope: str, kind: Kind) -> list[Holding]:
 
 def work_of(tx: Tx, person: int) -> list[Holding]:
     return [Holding(*row) for row in tx.all(_WORK_OF, person=person)]
+
+
+def work_for(tx: Tx, agent: int) -> list[Holding]:
+    return [Holding(*row) for row in tx.all(_WORK_FOR, agent=agent)]
 
 
 def body(tx: Tx, holding: Holding) -> str:

@@ -16,6 +16,7 @@ _this = inbox.c.id == bindparam("entry")
 
 _ADD = upserting(inbox, "key")
 _OPEN = Statement(select(inbox).where(inbox.c.data.is_not(None)).order_by(inbox.c.id))
+_IS_OPEN = Statement(select(inbox.c.id).where(_this, inbox.c.data.is_not(None)))
 _WAITING = Statement(select(func.count(), func.min(inbox.c.at)).where(inbox.c.data.is_not(None)))
 _REPLACE = Statement(update(inbox).where(_this).values(binds("data")))
 _CLOSE = Statement(update(inbox).where(_this, inbox.c.data.is_not(None)).values(data=null()))
@@ -43,6 +44,10 @@ def add(tx: Tx, event: Event) -> Entry | None:
 
 def still_open(tx: Tx) -> list[Entry]:
     return [Entry(row.id, row.conversation_id, _decode(row.data), row.at, recovered=True) for row in tx.all(_OPEN)]
+
+
+def is_open(tx: Tx, entry: int) -> bool:
+    return bool(tx.first(_IS_OPEN, entry=entry))
 
 
 def backlog(tx: Tx) -> tuple[int, float]:

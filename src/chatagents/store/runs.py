@@ -38,6 +38,7 @@ _END_TREE = Statement(
     .where(or_(_this, runs.c.root_id == bindparam("run")), _unfinished)
     .values(binds("status", "updated_at"))
 )
+_JOIN_HISTORY = Statement(update(runs).where(_this).values(position=runs.c.event_id))
 _PAUSED = Statement(select(runs).where(runs.c.status == "paused", runs.c.root_id.is_(None)).order_by(runs.c.id))
 _TREE = Statement(select(runs).where(or_(_this, runs.c.root_id == bindparam("run"))).order_by(runs.c.id))
 _INSTRUCTIONS = Statement(select(instructions.c.body).where(instructions.c.digest == bindparam("digest")))
@@ -94,7 +95,7 @@ def add(
         agent_version=agent.version,
         root_id=root,
         event_id=event,
-        position=None if root or assignment.muted else event,
+        position=None if root or assignment.muted or assignment.cause else event,
         status="running",
         data=to_json(assignment),
         started_at=tx.now,
@@ -131,6 +132,10 @@ def save(tx: Tx, run: int, status: Status, usage: Usage, event: int, in_history:
     position = event if in_history else None
     times = {"updated_at": tx.now, "seconds": seconds}
     tx.run(_SAVE, run=run, status=status, event_id=event, position=position, **times, **_columns(usage))
+
+
+def join_history(tx: Tx, run: int) -> None:
+    tx.run(_JOIN_HISTORY, run=run)
 
 
 def end_tree(tx: Tx, root: int, status: Status) -> None:

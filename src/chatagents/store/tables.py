@@ -4,7 +4,7 @@ from typing import Any
 
 from sqlalchemy import BigInteger, Column, Double, ForeignKey, Index, Integer, LargeBinary, MetaData, Table, Text
 
-REVISION = "0003"
+REVISION = "0004"
 """The newest migration. A database already at it opens without loading Alembic."""
 
 metadata = MetaData()
@@ -89,7 +89,7 @@ outbox = Table(
     metadata,
     _id(),
     _required("room", Text),
-    _required("state", Text),  # held (a live preview), pending, parked, sent or failed
+    _required("state", Text),  # held (a live preview), pending, parked, sent, failed or webhook
     Column("data", Text),
     _required("parts_sent", Integer),
     Column("ref", Text),
@@ -265,5 +265,17 @@ passages = Table(
 )
 _new = passages.c.vector.is_(None)
 Index("ix_passages_new", passages.c.id, sqlite_where=_new, postgresql_where=_new)
+
+triggers = Table(
+    "triggers",
+    metadata,
+    _id(),
+    _link("agent_id", "agents"),
+    *(_required(name, Text) for name in ("kind", "name", "who", "platform", "data")),
+    Column("due_at", Double, index=True),
+    Index("ix_triggers_name", "agent_id", "kind", "name"),
+    Index("ix_triggers_person", "kind", "who"),
+    sqlite_autoincrement=True,  # A schedule's id is part of the key of each of its events.
+)
 
 cache = Table("cache", metadata, Column("key", Text, primary_key=True), _required("value", Text))

@@ -24,7 +24,9 @@ class Staff:
     async def hears(self, event: Json) -> bool:
         """Whether the event was about people or groups."""
         if event["type"] in ("user_change", "team_join"):
-            await self._sink([Directory((self._workspace.listed(event["user"]),))])
+            await self._sink(
+                [Directory((self._workspace.listed(event["user"]),), are_new=event["type"] == "team_join")]
+            )
         elif event["type"].startswith("subteam_"):
             self._groups_changed.set()
         else:

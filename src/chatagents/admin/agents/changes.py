@@ -146,7 +146,10 @@ def _permitted(order: Order, agent: Agent | None, wanted: Definition, trims: boo
     was = agent or validated({"briefing": "-"} | as_own(order))
     authors = [version.author for version in agents.history(order.tx, agent.id)] if agent else []
     untouched = all(author.endswith(tuple(f"({handle})" for handle in order.person.handles)) for author in authors)
-    fields, refused = within_an_owners_rights(was, wanted, order.rules, order.core.runtime.toolbox.tools, untouched)
+    places = [*order.person.handles, order.command.chat]
+    fields, refused = within_an_owners_rights(
+        was, wanted, order.rules, order.core.runtime.toolbox.tools, untouched, places
+    )
     # An agent that others use would be offered to the other agent's runs, which is for that one's owner to decide.
     bosses = lookup.known_agents(order) if was.audience == "personal" else lookup.managed_agents(order)
     if (boss := fields.get("reports_to")) not in (None, was.reports_to, *(each.slug for each in bosses)):
@@ -167,6 +170,12 @@ def _check(order: Order, slug: str, agent: Agent | None, wanted: Definition) -> 
     known = [each.slug for each in lookup.known_agents(order) if not each.is_system]
     if (boss := wanted.reports_to) and boss not in (agent and agent.reports_to, *known):
         errors.insert(0, MisplacedError(f"there is no agent `{boss}`. {suggest(boss, known)}", "reports_to"))
+    for other in set(wanted.on_success).difference(known, agent.on_success if agent else ()):
+        errors.insert(0, MisplacedError(f"there is no agent `{other}`. {suggest(other, known)}", "on_success"))
+    if (signing := wanted.outputs.secret) and not (agent and agent.outputs == wanted.outputs):
+        url = wanted.outputs.webhook
+        if problem := order.rules.why_not(signing, url) if url or signing not in order.rules.secrets else None:
+            errors.append(MisplacedError(f"{problem}.", "outputs"))
     for secret in {*wanted.secrets, *filter(None, [wanted.bot])}.difference(agent.secrets if agent else ()):
         if secret not in (*order.rules.secrets, agent and agent.bot, order.command.answers.get("new_secret")):
             errors.append(

@@ -7,6 +7,7 @@ from typing import Any
 
 from chatagents.admin import lookup
 from chatagents.domain.agent import Definition, TableGrant
+from chatagents.domain.fields import is_person
 from chatagents.domain.text import spelled_out
 from chatagents.orchestrator.desk import chat_name
 from chatagents.orchestrator.order import Order
@@ -70,6 +71,8 @@ def _flat(order: Order, agent: Definition) -> dict[str, str]:
             flat |= {f"in the chat {_named_chat(order, chat)}": mode for chat, mode in value.items()}
         elif key == "tables":
             flat |= {f"tables.{table}": _ceiling(grant) for table, grant in agent.tables.items()}
+        elif key in ("schedules", "automations", "webhook", "email", "alive"):
+            flat |= _triggers(order, agent, key)
         elif isinstance(value, dict):
             flat |= {f"{key}.{part}": _in_words(each) for part, each in value.items()}
         elif key in _PEOPLE and value:
@@ -83,6 +86,18 @@ def _flat(order: Order, agent: Definition) -> dict[str, str]:
         key: "granted (a write asks first)" if key.startswith("tools.") and value == "default" else value
         for key, value in flat.items()
     }
+
+
+def _triggers(order: Order, agent: Definition, key: str) -> dict[str, str]:
+    found, flat = getattr(agent, key), {}
+    for number, aim in enumerate(found if isinstance(found, tuple) else filter(None, [found]), 1):
+        terms = aim.model_dump(mode="json", exclude_defaults=True, exclude={"to", "acts_for"})
+        parts = [f"{name} {_in_words(value)}" for name, value in terms.items()]
+        if (whose := agent.aim_of(aim))[0] and any(aim is each for _, each in agent.aims()):
+            place = "their direct chat" if is_person(whose[1]) else _named_chat(order, whose[1])
+            parts.append(f"for {_named(order, whose[0])} in {place}")
+        flat[f"{key}.{number}" if isinstance(found, tuple) else key] = "; ".join(parts)
+    return flat
 
 
 def _ceiling(grant: TableGrant) -> str:

@@ -15,6 +15,7 @@ from chatagents.domain.fields import TIERS, plain_key
 from chatagents.domain.forms import Field
 from chatagents.domain.prompts import Approval, Escalation, Question, Verdict
 from chatagents.domain.text import unquoted
+from chatagents.domain.triggers import Outputs
 from chatagents.orchestrator.order import Order, RefusalError
 from chatagents.store import agents, entries, holdings, prompts
 
@@ -23,10 +24,18 @@ _PARTS = {
     "bounds": Bounds.model_fields,
     "mandate": Mandate.model_fields,
     "knowledge": ("scope", "categories", "topics"),
+    "outputs": Outputs.model_fields,
 }
 _FIRST = ("briefing", "description", "name", "icon", "status", "tier", "visibility", "team", "owner", "approvers")
+_TRIGGERS = {
+    "schedules": "`/schedule` adds and removes them",
+    "automations": "`/automation` adds and removes them",
+    **{key: f"`/{key}` sets it" for key in ("heartbeat", "webhook", "email", "alive")},
+}
 _SETTABLE = [
-    key for key in dict.fromkeys([*_FIRST, *Definition.model_fields]) if key not in ("borrowed", "channels", "tables")
+    key
+    for key in dict.fromkeys([*_FIRST, *Definition.model_fields])
+    if key not in ("borrowed", "channels", "tables", *_TRIGGERS)
 ]
 FIELDS = [name for key in _SETTABLE for name in ([f"{key}.{part}" for part in _PARTS[key]] if key in _PARTS else [key])]
 _TEXTS = ("briefing", "description", "examples", "mandate.owns", "mandate.alone", "mandate.escalate")
@@ -40,11 +49,14 @@ _CHOICES: dict[str, tuple[str, ...]] = {
     "knowledge.scope": ("personal", "team", "company"),
     "voice": ("on", "confirm", "off"),
     **dict.fromkeys(("show_cost", "bounds.irreversible", "bounds.spending"), _ON_OFF),
+    **dict.fromkeys(("outputs.chat", "outputs.inbox", "outputs.memory_note"), _ON_OFF),
+    "outputs.per": ("all", "person", "team", "chat", "key"),
 }
 _ELSEWHERE = {
     "slug": "`/agent copy` makes one with another",
     "channels": "`/bind` and `/unbind` change them",
     "tables": "`/tables` grants them",
+    **_TRIGGERS,
 }
 _UNSET = ("default", "clear", "unset", "none", "nobody", "-")
 
@@ -115,6 +127,8 @@ def _value(order: Order, name: str, text: str) -> Any:
         return lookup.team(order, Words(text))
     if name == "reports_to":
         return lookup.agent(order, Words(text)).slug
+    if name == "on_success":
+        return [lookup.agent(order, Words(each)).slug for each in re.split(r"[,;]| and ", text) if each.strip()]
     if name == "examples":
         return [unquoted(each) for each in re.split(r"[;\n]", text) if each.strip()]
     if name in _CHOICES and _CHOICES[name] != _ON_OFF and name != "voice":
@@ -179,8 +193,10 @@ def delete(order: Order, words: Words) -> None:
     )
     order.confirm(Card(text, f"Delete {agent.title}?"), (agent.id, agent.version))
     for other in order.roster.agents.values():
-        if other.reports_to == agent.slug:
-            save(order, other.slug, merged(other, {"reports_to": None}), f"{agent.title} was deleted")
+        if agent.slug in (other.reports_to, *other.on_success):
+            changes: dict[str, Any] = {"on_success": [each for each in other.on_success if each != agent.slug]}
+            changes |= {"reports_to": None} if other.reports_to == agent.slug else {}
+            save(order, other.slug, merged(other, changes), f"{agent.title} was deleted")
     for prompt in prompts.open_of_kind(order.tx, Approval, Question, Verdict, Escalation):
         if agent.slug in prompt.agents:
             order.core.decisions.withdraw(order.tx, prompt, order.person, f"Withdrawn: {agent.title} was deleted.")

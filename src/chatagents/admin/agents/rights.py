@@ -1,7 +1,7 @@
 """What someone who is not an admin may change in an agent. Every way of changing one passes through here."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from chatagents.domain.agent import ASK_IF, Definition
 from chatagents.domain.tool_names import BUILTIN_TOOLS, MEMBERS_TOOLS
@@ -9,15 +9,33 @@ from chatagents.runtime.tools.tool import Tool
 from chatagents.settings.rules import Rules
 from chatagents.store.agents import Fields
 
-ADMINS_ONLY = ("owner", "audience", "team", "channels", "secrets", "bot", "allowed", "barred", "tables")
+ADMINS_ONLY = (
+    "owner",
+    "audience",
+    "team",
+    "channels",
+    "secrets",
+    "bot",
+    "allowed",
+    "barred",
+    "tables",
+    "email",
+    "automations",
+)
 
 
 def within_an_owners_rights(
-    was: Definition, wanted: Definition, rules: Rules, tools: Mapping[str, Tool], untouched: bool
+    was: Definition,
+    wanted: Definition,
+    rules: Rules,
+    tools: Mapping[str, Tool],
+    untouched: bool,
+    own_places: Sequence[str],
 ) -> tuple[Fields, list[str]]:
     """`wanted`, with `was` kept wherever the change takes an admin; and the names of those places.
 
     `untouched` means that nobody else has ever changed the agent, so every limit on it is the owner's own.
+    `own_places` are the person's handles, and the chat that they have shown to be in.
     """
     before, fields, refused = was.fields(), wanted.fields(), []
 
@@ -46,6 +64,8 @@ def within_an_owners_rights(
         and was.knowledge_scope != "company"
     ):
         keep("knowledge", "scope")
+    for key in _triggers_beyond(was, wanted, own_places):
+        keep(key)
     for key, part in _loosened_limits(was, wanted, rules, untouched):
         keep(key, part)
     borrowed = []
@@ -57,6 +77,19 @@ def within_an_owners_rights(
             keep("tools", name)
         borrowed += [name] * (borrows and name in wanted.tools)
     return fields | {"borrowed": borrowed}, refused
+
+
+def _triggers_beyond(was: Definition, wanted: Definition, own_places: Sequence[str]) -> list[str]:
+    """An owner's trigger acts for the owner, in a chat of theirs, and carries off nobody else's words."""
+    known, found = [aim for _, aim in was.aims()], []
+    for (key, *_), aim in wanted.aims():
+        who, to = was.aim_of(aim)
+        if aim not in known and not (who in own_places and to in (*own_places, *was.channels)):
+            found.append(str(key))
+    found += ["alive"] * bool(was.alive != wanted.alive and (was.automations or was.email))
+    sends = (wanted.outputs.webhook, wanted.outputs.secret) != (was.outputs.webhook, was.outputs.secret)
+    found += ["outputs"] * (sends or (was.outputs != wanted.outputs and was.audience != "personal"))
+    return [key for key in dict.fromkeys(found) if key not in ADMINS_ONLY]
 
 
 def _may_regrant(

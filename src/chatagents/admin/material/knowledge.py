@@ -52,7 +52,8 @@ def command(order: Order) -> Next:
 
 def _readable(order: Order) -> Shelf:
     teams = order.rules.teams if order.by_admin else order.person.teams
-    return Shelf((scopes.of_person(order.person.id), *map(scopes.of_team, sorted(teams)), scopes.COMPANY))
+    own = scopes.of_person(order.person.id), *[scopes.of_chat(order.command.chat)] * bool(order.command.chat)
+    return Shelf((*own, *map(scopes.of_team, sorted(teams)), scopes.COMPANY))
 
 
 def _for_whom(scope: str) -> str:

@@ -99,6 +99,8 @@ def let_in(order: Order, person: Person) -> None:
         order.tx, person.id, person.standing, "demoted" if person.standing == "removed" else "member"
     )
     order.roster.people_changed(order.tx)
+    if not person.admitted:
+        order.roster.joined(order.tx, person.id)
 
 
 def link(order: Order) -> None:

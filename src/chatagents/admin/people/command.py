@@ -122,7 +122,7 @@ def _remove(order: Order, words: Words) -> None:
     person = lookup.person(order, words, lambda each: each.standing != "removed")
     _keep_an_admin(order, person)
     text = "They lose access on every linked account at once, and their runs stop."
-    _confirm_rank(order, "remove", person, "removed", "\n".join([text, *staff.duties(order.core, person)]))
+    _confirm_rank(order, "remove", person, "removed", "\n".join([text, *staff.duties(order.core, order.tx, person)]))
     staff.remove(order.core, order.tx, _met(order, person), order.person)
     if order.spot.discreet:
         order.say(f"{person.name} is removed.")

@@ -37,7 +37,7 @@ from chatagents.store import entries
 MOST_TRIED = 5
 TEST_PATIENCE = 180
 _KINDS = (*(name for name in PRESETS if name != "embedded"), "other")
-_SET_AT_START = ("pace_sends", "turns")
+_SET_AT_START = ("pace_sends", "turns", "triggered_turns")
 _MODEL = Field("model", "Which model?", hint="Write provider/model, like openai/gpt-6.2-sol")
 
 

@@ -24,7 +24,8 @@ def resume(order: Order) -> None:
     set_rule(order, "pause", "", None)
     held = runs.paused(order.tx)
     for run in held:
-        order.core.queue(order.tx, Resume(f"resume:{order.entry.id}:{run.id}", run.assignment.spot, run.id))
+        slug = order.roster.by_id[run.agent].slug if run.assignment.cause else ""
+        order.core.queue(order.tx, Resume(f"resume:{order.entry.id}:{run.id}", run.assignment.spot, run.id, slug))
     _tell_every_admin(
         order, f"{order.person.name} has resumed all agents. Going on with {counted(len(held), 'request')}."
     )
