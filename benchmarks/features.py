@@ -5,15 +5,20 @@ The real program runs against the tests' loopback servers, whose model answers a
 
 import argparse
 import asyncio
+import contextlib
 import io
+import re
+import sqlite3
 import statistics
 import tempfile
 import time
 from pathlib import Path
 
+from aiohttp import web
 from PIL import Image
 
-from tests.office import Office
+from tests.office import Office, free_port
+from tests.test_mcp import TRACKER
 from tests.wire.model import calls, says
 
 ROUNDS = 15
@@ -29,6 +34,42 @@ async def timed(person, act, last_words):
         await asyncio.sleep(0.0005)
         if any(last_words in shown.text and not shown.unfinished for shown in person.server.shown[seen:]):
             return 1000 * (time.perf_counter() - began)
+
+
+async def call_webhook(office, person):
+    url = re.search(r"http\S+/hooks/\w+", "\n".join(person.texts))[0]
+    async with office.http.post(url, json={"disk": "full"}) as response:
+        response.raise_for_status()
+
+
+class Site:
+    def routes(self):
+        async def page(http):
+            return web.Response(
+                text="<p>Some <b>bold</b> words in a line of text.</p>" * 2000, content_type="text/html"
+            )
+
+        return [web.get("/page", page)]
+
+
+async def equip(office):
+    """An agent with every resource, and a webhook on each platform."""
+    with contextlib.closing(sqlite3.connect(path := office.folder / "shop.db")) as shop, shop:
+        shop.execute("CREATE TABLE orders (id INTEGER PRIMARY KEY, region TEXT)")
+        shop.executemany("INSERT INTO orders VALUES (?, ?)", ((number, number % 7) for number in range(10_000)))
+    (office.folder / "handbook").mkdir()
+    (office.folder / "handbook" / "leave.md").write_text("The leave policy has many words.\n\n" * 2000)
+    office.page = f"{await office.serve(Site())}/page"
+    office.settings["knowledge"]["folders"] = ["handbook"]
+    office.settings |= {
+        "tables": {"orders": {"database": f"sqlite:///{path}"}},
+        "mcp": {"tracker": {"command": TRACKER}},
+        "web": {"allow": ["127.0.0.1"]},
+        "http": {"listen": f"127.0.0.1:{free_port()}"},
+    }
+    office.agent("worker", tools=["remember", "search_knowledge", "tracker", "fetch_url"], tables=["orders"])
+    for person in (office.alice, office.carol):
+        office.agent(person.name.lower(), owner=person.handle, webhook=True)
 
 
 def features(office, person, has_whisper):
@@ -47,6 +88,14 @@ def features(office, person, has_whisper):
     yield "tool call", [calls("look_up", order="A")], say("/ask agent0 hi"), "Done."
     yield "delegation", [calls("delegate", agent="agent1", task="x"), says("x")], say("/ask agent0 hi"), "Done."
     yield "approval card", [calls("refund", order="A")], say("/ask agent0 hi"), "wants to run"
+    yield "remember", [calls("remember", text="Tea")], say("/ask worker hi"), "Done."
+    yield "knowledge search", [calls("search_knowledge", query="leave policy")], say("/ask worker hi"), "Done."
+    totals = calls("query_table", table="orders", group_by=["region"], aggregates=[{"function": "count"}])
+    yield "totals of 10,000 rows", [totals], say("/ask worker hi"), "Done."
+    yield "MCP call", [calls("tracker_findissue", words="x")], say("/ask worker hi"), "Done."
+    yield "page of 100 KB", [calls("fetch_url", url=office.page)], say(f"/ask worker {office.page}"), "Done."
+    yield "adding a schedule", [], say("/schedule add agent0 monthly Report"), "is added"
+    yield "webhook to post", [], lambda: call_webhook(office, person), "Done."
     for size in (10, 100):
         text = PARAGRAPH * (1000 * size // len(PARAGRAPH))
         yield f"answer of {size} KB", [says(text + "Done.")], say("/ask agent0 hi"), "Done."
@@ -63,8 +112,10 @@ async def measure(arguments, office):
     office.agent("agent0", tools=["look_up", "refund", "delegate"])
     for number in range(1, arguments.agents):
         office.agent(f"agent{number}", description=f"Topic {number}", reports_to="agent0" if number == 1 else None)
+    await equip(office)
     await office.launch("telegram", "slack")
     for person in (office.alice, office.carol):
+        await person.asks(f"/webhook {person.name}", "curl")
         platform = person.handle.partition(":")[0]
         for name, moves, act, last_words in features(office, person, arguments.whisper):
             times = []

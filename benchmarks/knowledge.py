@@ -1,14 +1,17 @@
 """Times search, and measures its recall: python -m benchmarks.knowledge SETTINGS FAQ FOLDER...
 
 The questions are the headings in FAQ, a folder of reStructuredText. Each answer is stored without its heading, among
-the files in the other folders. The library is that of SETTINGS, and is filled only once.
+the files in the other folders. Every second question is left out: the merge was tuned on those.
+The library is that of SETTINGS, and is filled only once.
 """
 
 import argparse
 import asyncio
+import random
 import re
 import statistics
 import time
+from collections import Counter
 from pathlib import Path
 
 import aiohttp
@@ -49,6 +52,20 @@ def corpus(arguments):
             yield title, source, text
 
 
+def question_sets(arguments):
+    """Each question comes with a test of whether a passage answers it."""
+    asked = [
+        (question, lambda found, source=f"answer {number}": found.source == source)
+        for number, (question, _) in enumerate(questions_in(arguments.faq))
+    ]
+    uses = Counter(name for *_, text in corpus(arguments) for name in re.findall(r"\b[A-Z]{3,}_[A-Z0-9_]{3,}\b", text))
+    rare = random.Random(2).sample(sorted(name for name, count in uses.items() if count <= 2), 100)
+    return {
+        "questions": asked[1::2],
+        "rare names": [(name, lambda found, name=name: name in found.body) for name in rare],
+    }
+
+
 async def measure(library, database, questions):
     async def passages(ranking):
         best = (await ranking)[:RESULTS]
@@ -59,17 +76,14 @@ async def measure(library, database, questions):
         "meaning": lambda question: passages(library.by_meaning(SHELF, question)),
         "both": lambda question: library.search(SHELF, question, RESULTS),
     }
-    began = time.perf_counter()
-    await methods["both"]("the first search loads the model and the vectors")
-    print(f"{len(questions)} questions; the first search took {time.perf_counter() - began:.1f} s")
     for name, search in methods.items():
         times, first, among = [], 0, 0
-        for number, question in enumerate(questions):
+        for question, is_right in questions:
             began = time.perf_counter()
-            sources = [each.source for each in await search(question)]
+            found = await search(question)
             times.append(1000 * (time.perf_counter() - began))
-            first += sources[:1] == [f"answer {number}"]
-            among += f"answer {number}" in sources
+            first += any(map(is_right, found[:1]))
+            among += any(map(is_right, found))
         print(
             f"{name:8} first {first / len(questions):.0%}, among {RESULTS} {among / len(questions):.0%}; "
             f"median {statistics.median(times):.1f} ms, 95th percentile {statistics.quantiles(times, n=20)[-1]:.1f} ms"
@@ -91,7 +105,12 @@ async def main(arguments, setup):
             waiting = await database.read(lambda tx: knowledge.without_vector(tx, 1))
         count = await database.read(knowledge.last_with_vector)
         print(f"{count} passages embedded in {time.perf_counter() - began:.0f} s")
-        await measure(library, database, [question for question, _ in questions_in(arguments.faq)])
+        began = time.perf_counter()
+        await library.search(SHELF, "the first search loads the model and the vectors", RESULTS)
+        print(f"the first search took {time.perf_counter() - began:.1f} s")
+        for kind, questions in question_sets(arguments).items():
+            print(len(questions), kind)
+            await measure(library, database, questions)
         embedding.cancel()
     await database.close()
 

@@ -64,8 +64,11 @@ async def test_a_webhook_is_set_up_tested_called_once_for_a_key_and_rotated(team
     assert [(await post(office, each))[0] for each in (url, new)] == [404, 202]
     await office.settled()
     assert url.rpartition("/")[2] not in str([office.model.requests, office.query("SELECT * FROM audit, entries")])
+    await owner.applies("/webhook ops off")
+    await office.settled()
+    last = await url_in(await owner.picks(await owner.asks("/webhook ops on", "Change"), "Apply", "curl"), port)
     await team.admin.applies(f"/people bar {owner.name} ops")
-    assert (await post(office, new))[0] == 409
+    assert [(await post(office, each))[0] for each in (new, last)] == [404, 409]
 
 
 async def test_a_webhook_has_a_rate_limit(office, port):
@@ -143,6 +146,7 @@ async def test_an_alive_agent_keeps_one_conversation_shows_its_cost_and_stops(te
     office.agent("ops", webhook={"to": admin.handle}, automations=[{"on": "webhook", "task": "Watch"}])
     await team.start()
     url = await url_in(await admin.asks("/webhook ops", "curl"), port)
+    await office.settled()
     await admin.applies("/alive ops on")
     card = await admin.sees("Ops is alive")
     for body in ("first", "second"):
@@ -208,7 +212,7 @@ async def test_reports_go_up_the_hierarchy_to_the_owner(office):
     await office.alice.asks("/run clerk", "Her own")
     assert "Her own" not in (await office.admin.asks("/inbox", "For Ceo, from Clerk.*Sales rose")).text
     await wait(office, hours=1)
-    assert "Sales rose" in office.model.requests[-1].last and "Her own" not in office.model.requests[-1].everything
+    assert "Sales rose" in office.model.requests[-1].system and "Her own" not in office.model.requests[-1].everything
     await office.bob.sees("left a report")
     await office.bob.asks("/inbox", "For you, from Ceo.*All in all")
     await office.admin.asks("/inbox", "No agent has left")
@@ -294,3 +298,23 @@ async def test_outgoing_webhooks_are_signed_retried_through_a_restart_and_carry_
     later = {(body["type"], body["data"]["text"]) for key, body, _ in receiver.calls if key != receiver.calls[0][0]}
     assert later == {("run.failure", ""), ("run.success", ""), ("run.budget", "")}
     assert all(is_signed for _, _, is_signed in receiver.calls)
+
+
+async def test_nobody_gets_at_reports_or_the_companys_document_by_a_hand_off_an_event_or_a_reminder(office):
+    listening = {"on": "message", "in": ROOM, "task": "Greet", "to": ROOM, "as": office.admin.handle}
+    office.agent("ceo", tools=["set_reminder"], outputs={"document": "Plan"})
+    office.agent("host", automations=listening)
+    for slug in ("ceo", "host"):
+        office.agent(f"{slug}-clerk", reports_to=slug, outputs={"inbox": True})
+    office.agent("mine", owner=office.bob.handle, on_success="ceo", schedules={"when": "hourly", "task": "Go"})
+    await office.start()
+    for slug in ("ceo", "host"):
+        await office.admin.asks(f"/run {slug}-clerk payroll", "Re: ")
+    seen = len(office.model.requests)
+    await office.result_of(office.bob.within(GROUP), calls("set_reminder", when="in 5m", text="Lunch"), "/ask ceo go")
+    await office.bob.within(GROUP).asks("hello", "Greet")
+    await wait(office, hours=1)
+    await office.bob.sees("hands you its result")
+    assert not any("payroll" in request.everything for request in office.model.requests[seen:])
+    assert [scope[:7] for (scope,) in office.query("SELECT scope FROM documents")] == ["person:"]
+    assert office.query("SELECT count(*) FROM holdings") == [(2,)]

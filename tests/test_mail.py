@@ -149,18 +149,23 @@ async def test_strangers_forgeries_and_automatic_mail_start_nothing(office, mail
         mail("Stranger", "ana@acme.example.evil.example"),
         mail("In the name only", '"ana@acme.example" <eve@evil.example>'),
         mail("Forged", Authentication_Results="mx.shop.example; spf=pass; dmarc=fail"),
+        mail("Another's pass", Authentication_Results="mx; spf=pass smtp.mailfrom=evil.example; dmarc=none"),
+        b"From: ana@acme.example\r\nTo: billing@shop.example\r\nContent-Type: text/plain; charset=idna\r\nSubject: Real\r\n\r\nHi",
+        mail("Real", Authentication_Results="mx; dkim=pass header.d=acme.example; dmarc=none"),
         mail("Away", Auto_Submitted="auto-replied"),
         mail("Away too", X_Autoreply="yes"),
         mail("Bounce", Return_Path="<>"),
         mail("Elsewhere", to="agents+nobody@shop.example"),
         b"From: \xff <<\r\nTo: agents+billing@shop.example\r\n\r\n\xfe",
-        *(mail(f"Real {number}", Authentication_Results="mx.shop.example; dmarc=pass") for number in range(4)),
+        *(mail(f"Real {number}", Authentication_Results="mx.shop.example; dmarc=pass") for number in range(2)),
     ):
         mailbox.put(each)
     await office.start()
     await all_read(office, mailbox)
     assert ["Real" in request.last for request in office.model.requests] == [True] * 4
-    await office.admin.asks("/audit", "email refused.*sent automatically.*not be confirmed.*not on the list")
+    await office.admin.asks(
+        "/audit", "no agent has that address.*sent automatically.*not be confirmed.*not on the list"
+    )
 
 
 async def test_mail_waits_while_its_agent_cannot_take_it_and_a_condition_picks_among_it(office, mailbox):

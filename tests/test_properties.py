@@ -130,7 +130,9 @@ def steps(draw):
 
 @given(st.lists(steps(), max_size=8), steps(), st.integers(2500, 20_000))
 def test_a_history_always_fits_and_keeps_the_request_and_every_calls_result(past, own, room):
-    lines = fitted([PastRun(n, n, "stopped", each) for n, each in enumerate(past)], own, room, {1: "é" * 50_000}).lines
+    lines = fitted(
+        [PastRun(n, n, "stopped", 1, each) for n, each in enumerate(past)], own, room, {1: "é" * 50_000}
+    ).lines
     assert size(lines) <= room and isinstance(lines[0], Heard)
     assert [line for line in lines if isinstance(line, Heard)][-1].text.startswith(own[0].text)
     assert all(len(line.calls) == len(line.results) for line in lines if not isinstance(line, Heard))

@@ -111,6 +111,20 @@ WORDS = {
     '"daily at 9 Europe/Nowhere"': "not a time zone",
     "weekdays at 9 and 17": "put it in quotes",
     "whenever": "put it in quotes",
+    "tomorrow evening at 7": "Wednesday 2027-03-03 19:00",
+    "tonight at 8": "Tuesday 2027-03-02 20:00",
+    "every morning at 7": "Wednesday 2027-03-03 07:00; Thursday",
+    "in half an hour": "Tuesday 2027-03-02 12:30",
+    "in 3 days at 10": "Friday 2027-03-05 10:00",
+    "1 April 2028 at 10": "Saturday 2028-04-01 10:00",
+    "monthly on the 31st": "31st.*without that day",
+    "every 2 weeks": "does not divide",
+    "daily at 25:00": "not a time of day",
+    "Friday at half past 3": "not a time of day",
+    "every Monday at 9 EST": "put it in quotes",
+    "daily at 9 UTC+2": "put it in quotes",
+    "daily at 9 New York time": "put it in quotes",
+    '"in a while"': "can't tell when",
 }
 
 
@@ -313,3 +327,49 @@ async def test_a_month_with_clock_changes_and_outages_fires_each_due_time_of_a_t
         await office.settled()
         assert sorted(tasks(office)) == sorted(expected[due]), datetime.fromtimestamp(due, UTC)
     assert len(office.telegram.shown) == sum(map(len, expected.values())) > 2500
+
+
+async def test_a_form_begun_in_a_topic_posts_there_even_if_the_agents_own_triggers_are_silent(office, tuesday):
+    office.agent("billing", outputs={"chat": False})
+    await office.start()
+    await (topic := office.alice.within(GROUP, 7)).say("/schedule add billing")
+    await office.alice.sees("When")
+    await office.alice.asks("some day", "can't tell when")
+    await office.alice.sees("When")
+    await office.alice.asks("in 10 minutes", "What should it do")
+    await office.alice.asks("Ping", "is added")
+    await wait(office, minutes=10)
+    assert (await topic.sees("Ping")).thread == 7
+
+
+async def test_one_that_is_never_due_in_its_zone_stops_nothing(office, tuesday):
+    never = {"cron": "*/30 2 * 3 0L", "timezone": "Europe/Zurich", "task": "Never", "to": office.alice.handle}
+    office.agent("billing", schedules=[never, {"when": "hourly", "task": "Go", "to": office.alice.handle}])
+    await office.start()
+    await office.alice.asks('/schedule add billing "*/30 2 * 3 0L Europe/Zurich" Go', "never due")
+    await wait(office, hours=1)
+    assert tasks(office) == ["Go"]
+
+
+async def test_a_new_owner_neither_reruns_nor_resumes_a_schedule(office, tuesday):
+    listed = [{"at": "2027-03-02T12:30", "task": "Once"}, {"when": "hourly", "task": "Paused"}]
+    office.agent("billing", owner=office.admin.handle, visibility="everyone", schedules=listed)
+    await office.start()
+    await office.alice.asks("/start", "Hello")
+    await office.admin.asks("/schedule pause 2", "is paused")
+    await wait(office, minutes=31)
+    await office.admin.applies("/agent set billing owner Alice")
+    await wait(office, hours=2)
+    assert tasks(office) == ["Once"]
+
+
+async def test_stop_ends_the_run_under_way_and_leaves_those_that_wait(office, tuesday):
+    await office.start()
+    for task in "ABC":
+        await office.alice.asks(f"/schedule add billing at 13:00 Task {task}", "is added")
+    office.model.script(says(asyncio.Event(), "Never."))
+    office.clock.skip(hours=1)
+    await until(lambda: tasks(office))
+    await office.alice.asks("/stop", "Stopped")
+    await office.settled()
+    assert len(tasks(office)) == 3 and sum("Re: " in text for text in office.alice.texts) == 2

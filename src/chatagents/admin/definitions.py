@@ -150,7 +150,11 @@ def _trigger_problems(slug: str, agent: Definition, rules: Rules, find: Find) ->
         yield MisplacedError("there is no mailbox. Name one in the settings, under `email`.", "email")
     for number, each in enumerate(agent.automations):
         if each.on in ("webhook", "email") and not getattr(agent, each.on):
-            yield MisplacedError(f"this agent has no {each.on}. Give it one first.", "automations", number)
+            yield MisplacedError(
+                f"an automation needs the agent's {each.on}. Turn that on, or remove the automation.",
+                "automations",
+                number,
+            )
     for key in ("webhook", "email", "automations") if slug == ORCHESTRATOR else ():
         if getattr(agent, key):
             yield MisplacedError("the Orchestrator takes no events. Give this to another agent.", key)

@@ -60,7 +60,7 @@ class Assignment(Struct, frozen=True, omit_defaults=True):
     @property
     def is_errand(self) -> bool:
         """A piece of work with a result, and not a turn in a talk."""
-        return self.cause is not None or self.trigger == "manual"
+        return self.trigger == "manual" or (self.cause is not None and self.trigger != "reminder")
 
 
 class Usage(Struct, frozen=True, omit_defaults=True):

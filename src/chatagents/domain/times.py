@@ -17,7 +17,7 @@ _DAY = r"(?:mon|tues?|wed(?:nes)?|thu(?:rs?)?|fri|sat(?:ur)?|sun)(?:day)?s?"
 _CLOCK = r"(\d{1,2})(?:[:.](\d\d))? ?([ap])?(?:\.?m\.?)?"
 _NAMED_TIMES = {"noon": "12:00", "midday": "12:00", "midnight": "0:00"}
 _PERIODS = {
-    "daily|every day|each day|every morning": "* * *",
+    "daily|every day|each day": "* * *",
     "weekdays|every weekday|every workday|workdays": "* * 1-5",
     "weekends|every weekend": "* * 6,0",
     "weekly|every week": "* * 1",
@@ -25,6 +25,11 @@ _PERIODS = {
     "(?:(?:monthly|every month) )?(?:the )?last day(?: of (?:the|every|each) month)?": "L * *",
 }
 _USUAL_TIME = time(9)
+_UNEVEN = "That does not divide an hour or a day evenly. Name the times or days, like “Mondays and Thursdays at 9”."
+
+
+class UnclearError(ValueError):
+    """The words are no time at all, as against a time that cannot be."""
 
 
 class When(NamedTuple):
@@ -69,10 +74,16 @@ def times_after(cron: str, zone: str, moment: float) -> Iterator[float]:
     return itertools.dropwhile(lambda each: each <= moment, times)
 
 
+def next_after(cron: str, zone: str, moment: float) -> float | None:
+    """None if its only times are ones that the zone's clocks skip."""
+    return next(times_after(cron, zone, moment), None)
+
+
 def cron_in_words(cron: str) -> str:
     from cronsim import CronSim
 
-    return CronSim(cron, datetime.now(UTC)).explain()
+    words = CronSim(cron, datetime.now(UTC)).explain()
+    return re.sub(r"\b([23])([123])th\b", lambda day: day[1] + ("1st", "2nd", "3rd")[int(day[2]) - 1], words)
 
 
 def shown(moment: float, zone: str) -> str:
@@ -90,28 +101,39 @@ def clock_time(text: str) -> time:
 def understood(given: str, now: float, zone: str) -> When:
     """Raises ValueError, which names the fix."""
     text = " ".join(word(given).removeprefix("@").split()).rstrip(".,:")
-    if re.fullmatch(r"[\d*][\d*,/-]*( [\w*,/#-]+){4,5}", text):
+    if re.fullmatch(r"[\d*][\d*,/-]* [\d*][\d*,/-]*( [\w*,/#-]+){3,4}", text):
         return When(checked_cron(text))
     if found := re.fullmatch(r"(?:hourly|every hour)(?: at :?(\d\d?))?", text):
         return When(checked_cron(f"{int(found[1] or 0)} * * * *"))
     if found := re.fullmatch(r"every (\d{1,4} ?)?(m|mins?|minutes?|h|hours?)", text):
         step, whole = int(found[1] or 1), 60 if found[2][0] == "m" else 24
         if not 0 < step < whole or whole % step:
-            raise ValueError(f"That does not divide {'an hour' if whole == 60 else 'a day'} evenly. {EXAMPLES}")
+            raise ValueError(_UNEVEN)
         return When(f"*/{step} * * * *" if whole == 60 else f"0 */{step} * * *")
+    if re.match(r"every (?:\d+|other|second) (?:day|week|month)", text):
+        raise ValueError(_UNEVEN)
     if text.startswith("in "):
-        return When(moment=now + as_seconds(re.sub(r"^in (?:(an?) )?", lambda lone: "1 " * bool(lone[1]), text)))
+        with contextlib.suppress(ValueError):
+            return When(moment=now + as_seconds(re.sub(r"^an? ", "1 ", text[3:].replace("half an hour", "30m"))))
     if re.match(r"\d{4}-\d\d-\d\dt", text):
         return When(moment=moment_of(text.upper(), zone))
+    part = re.search(
+        r"(?: in the|^this)? (morning|afternoon|evening|night)\b", text := text.replace("tonight", "today evening")
+    )
+    text = text.replace(part[0], " day" * text.startswith(f"every{part[0]}"), 1).strip() if part else text
     timed = re.search(r"(?:^| )(?:at (\S+(?: ?[ap]\.?m\.?)?)|(\d\d?(?:[:.]\d\d ?(?:[ap]m)?| ?[ap]m)))(?= |$)", text)
     at = clock_time(timed[1] or timed[2]) if timed else _USUAL_TIME
+    if part and part[1] != "morning":
+        if not timed or part[1] == "night":
+            raise ValueError(f"Say at what time in the {part[1]}, like 21:00.")
+        at = at.replace(hour=at.hour % 12 + 12)
     days = " ".join(re.sub(r"\bon\b", "", text.replace(timed[0], "", 1) if timed else text).split())
     if period := _period(days):
         return When(checked_cron(f"{at.minute} {at.hour} {period}"))
     local = datetime.fromtimestamp(now, ZoneInfo(zone))
     if (timed or days) and (day := _day(days, local, at)):
         return When(moment=datetime.combine(day, at, local.tzinfo).timestamp())
-    raise ValueError(f"I can't tell when “{given[:100]}” is. {EXAMPLES}")
+    raise UnclearError(f"I can't tell when “{given[:100]}” is. {EXAMPLES}")
 
 
 def moment_of(text: str, zone: str) -> float:
@@ -139,6 +161,8 @@ def _day(days: str, now: datetime, at: time) -> date | None:
     today, has_passed = now.date(), at <= now.time()
     if days in ("", "today", "tomorrow"):
         return today + timedelta(days == "tomorrow" or (not days and has_passed))
+    if found := re.fullmatch(r"in (\d{1,3}) (day|week)s?", days):
+        return today + timedelta(int(found[1]) * (7 if found[2] == "week" else 1))
     if found := re.fullmatch(rf"(next )?({_DAY})", days):
         ahead = (_DAYS.index(found[2][:3]) - today.weekday()) % 7
         return today + timedelta(ahead or 7 * bool(found[1] or has_passed))

@@ -75,9 +75,9 @@ class Core:
         return self.roster.rules.settings.limits
 
     def invite_reply(self, tx: Tx, agent: Agent, person: Person, spot: Spot) -> None:
-        """After a post in a direct chat, the next message is for its agent, unless another talk is under way."""
+        """After a post in a direct chat or a thread, the next message is for its agent, if no talk is under way."""
         route = routes.latest(tx, person.id, spot.address)
-        if spot.address.direct and not (
+        if (spot.address.direct or spot.address.thread) and not (
             route and route.reason != POSTED and tx.now - route.at < self.limits.quiet_period
         ):
             routes.put(tx, person.id, spot.address, agent.slug, POSTED, False)

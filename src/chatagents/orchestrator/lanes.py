@@ -41,6 +41,8 @@ class Lanes:
         self._database, self._handle = database, handle
         self._lanes: dict[tuple[int, str], _Lane] = {}
         self.tasks = Tasks()
+        self.at_work: set[int] = set()
+        """The unattended entries that have got their turn."""
         self.paused = False
         """Set for shutdown: what has not begun stays in the inbox for the next start."""
 

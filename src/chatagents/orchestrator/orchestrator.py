@@ -77,7 +77,7 @@ class Orchestrator:
         self._all_turns = asyncio.Semaphore(self.core.limits.turns)
         self._own_turns: WeakValueDictionary[str, asyncio.Semaphore] = WeakValueDictionary()
         self._unattended_turns = asyncio.Semaphore(self.core.limits.triggered_turns)
-        self._agent_turns: WeakValueDictionary[str, asyncio.Semaphore] = WeakValueDictionary()
+        self._shares: WeakValueDictionary[str, asyncio.Semaphore] = WeakValueDictionary()
 
     async def accept(self, news: Sequence[News]) -> None:
         def store(tx: Tx) -> None:
@@ -197,14 +197,21 @@ class Orchestrator:
             await self._with_a_sign(result.order.spot, self._commander.finish(result))
 
     async def _handle_unattended(self, entry: Entry, slug: str) -> None:
-        spot, share = entry.event.spot, asyncio.Semaphore(self.core.limits.triggered_turns_per_agent)
-        async with self._agent_turns.setdefault(slug, share), self._unattended_turns:
+        spot, limits = entry.event.spot, self.core.limits
+        agents = self._shares.setdefault(slug, asyncio.Semaphore(limits.triggered_turns_per_agent))
+        # However many agents one person has, some turns stay free for the others.
+        persons = self._shares.setdefault(spot.speaker, asyncio.Semaphore(max(1, limits.triggered_turns * 3 // 4)))
+        async with agents, persons, self._unattended_turns:
             if self._lanes.paused:
                 return
             # No message came with it to say who can read there.
             if not spot.outsiders and (await self._bots[spot.address].locate(spot.address.chat, spot.user)).outsiders:
                 entry = replace(entry, event=replace(entry.event, spot=replace(spot, outsiders=True)))
-            await self._handle_turn(entry)
+            self._lanes.at_work.add(entry.id)
+            try:
+                await self._handle_turn(entry)
+            finally:
+                self._lanes.at_work.discard(entry.id)
 
     async def _handle_turn(self, entry: Entry) -> None:
         spot, journal = entry.event.spot, self._journal(entry)

@@ -12,6 +12,8 @@ from chatagents.store.transaction import Tx
 
 CODES = "codes"
 """Invitations and link codes, by digest."""
+HOOKS = "hooks"
+"""The secret parts of webhook URLs, by agent and person."""
 
 
 def follow(core: Core, tx: Tx, directory: Directory) -> None:
@@ -48,6 +50,8 @@ def remove(core: Core, tx: Tx, person: Person, by: Person | None) -> None:
     for digest, code in entries.of_kind(tx, CODES).items():
         if code["by"] == person.id:
             entries.drop(tx, CODES, digest)
+    for key in [key for key in entries.of_kind(tx, HOOKS) if key.partition(" ")[2] in person.handles]:
+        entries.drop(tx, HOOKS, key)
     for key in [key for key in core.roster.rules.own_secrets if key.partition(" ")[0] in person.handles]:
         entries.drop(tx, "own_secrets", key)
         core.roster.reload_rules(tx)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from chatagents.domain.address import Spot
-from chatagents.domain.events import Message, Resume, Task
+from chatagents.domain.events import Message, Resume, Task, unattended
 from chatagents.domain.prompts import Approval, Asking, Offer, Prompt, Question
 from chatagents.domain.steps import Delegated, Intent, Reply, Result
 from chatagents.orchestrator.core import Core, Visit, private_key
@@ -28,9 +28,14 @@ async def interrupt(lanes: Lanes, database: Database, stop: Entry) -> list[Entry
     def earlier(entry: Entry) -> bool:
         return entry.id < stop.id and _reaches(stop.event.spot, entry.event.spot)
 
+    def asked_for(entry: Entry) -> bool:
+        return earlier(entry) and not unattended(entry.event)
+
     # What someone has just decided is not lost because an unrelated answer ahead of it is cut short.
-    found = await lanes.cancel(earlier, unless_queued=lambda entry: entry.event.key.startswith(DECIDED))
-    found = found or await lanes.cancel(earlier)
+    found = await lanes.cancel(asked_for, unless_queued=lambda entry: entry.event.key.startswith(DECIDED))
+    found = found or await lanes.cancel(asked_for)
+    # Of triggered work it ends only what is under way, and only if there is nothing else.
+    found = found or await lanes.cancel(lambda entry: earlier(entry) and entry.id in lanes.at_work)
     # A commit that was under way may yet have passed one of them on to a direct chat.
     await database.insist(lambda tx: None)
     passed_on = set(map(private_key, found))

@@ -75,6 +75,7 @@ class Run:
     """Those whose result is private though their tool's is not always."""
     has_work: bool = False
     """Its agent's inbox was not empty."""
+    reports_seen: tuple[int, ...] = ()
     branches: int = 1
     """How many model calls it and its sub-agents can have under way at once."""
     set_aside: Usage = field(default_factory=Usage)

@@ -4,7 +4,7 @@ import hashlib
 
 import msgspec
 from msgspec import Struct
-from sqlalchemy import bindparam, delete, func, null, select, update
+from sqlalchemy import Integer, bindparam, delete, func, null, select, update
 
 from chatagents.domain.events import Event, Message
 from chatagents.store import conversations
@@ -17,6 +17,11 @@ _this = inbox.c.id == bindparam("entry")
 _ADD = upserting(inbox, "key")
 _OPEN = Statement(select(inbox).where(inbox.c.data.is_not(None)).order_by(inbox.c.id))
 _IS_OPEN = Statement(select(inbox.c.id).where(_this, inbox.c.data.is_not(None)))
+_COUNT_OPEN = Statement(
+    select(func.count()).where(
+        inbox.c.data.is_not(None), func.substr(inbox.c.key, 1, bindparam("size", type_=Integer)) == bindparam("start")
+    )
+)
 _WAITING = Statement(select(func.count(), func.min(inbox.c.at)).where(inbox.c.data.is_not(None)))
 _REPLACE = Statement(update(inbox).where(_this).values(binds("data")))
 _CLOSE = Statement(update(inbox).where(_this, inbox.c.data.is_not(None)).values(data=null()))
@@ -48,6 +53,10 @@ def still_open(tx: Tx) -> list[Entry]:
 
 def is_open(tx: Tx, entry: int) -> bool:
     return bool(tx.first(_IS_OPEN, entry=entry))
+
+
+def count_open(tx: Tx, key_start: str) -> int:
+    return int(tx.value(_COUNT_OPEN, size=len(key_start), start=key_start))
 
 
 def backlog(tx: Tx) -> tuple[int, float]:

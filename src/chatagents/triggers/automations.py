@@ -66,7 +66,7 @@ class Automations:
             if each.condition and not holds(each.condition, facts):
                 continue
             try:
-                post, own_key = self._starter.post_for_events(tx, agent, each), f"automation:{agent.id}:{number}:{key}"
+                post, own_key = self._starter.post_for_events(tx, agent, each), f"automation:{number}:{key}"
                 self._starter.on_event(tx, post, own_key, each.task, event, "automation", cause)
             except BlockedError as error:
                 text = f"An automation of {agent.title} is turning events away. {error}"

@@ -2,15 +2,15 @@
 
 import asyncio
 import imaplib
+import logging
 from fnmatch import fnmatchcase
 from functools import partial
-from typing import Any
 
 from chatagents.domain.address import Spot
 from chatagents.domain.agent import Agent
 from chatagents.domain.files import Attachment, Enclosed, UnreadableError, kind_of
 from chatagents.domain.tasks import in_daemon_thread
-from chatagents.domain.text import one_line
+from chatagents.domain.text import one_line, storable
 from chatagents.media.protocol import Page
 from chatagents.orchestrator.attachments import Attachments, Reading, TryAgainError
 from chatagents.orchestrator.core import Core
@@ -23,6 +23,8 @@ from chatagents.triggers.mailbox import Mail
 from chatagents.triggers.starting import BlockedError
 
 ALERT = "mailbox"
+
+log = logging.getLogger(__name__)
 
 
 def alias_of(box: Mailbox, agent: Agent) -> str:
@@ -70,11 +72,21 @@ class Postman:
             assert agent.email
             is_allowed = any(fnmatchcase(mail.sender, each) for each in agent.email.senders)
             if why := mail.refusal or "its sender is not on the list" * (not is_allowed):
-                facts: dict[str, Any] = {"agent": agent.slug, "sender": mail.sender[:200], "why": why}
-                await self._core.database.insist(partial(audit.record, action="email_refused", actor=None, **facts))
+                await self._refuse(mail, agent.slug, why)
             else:
-                done &= await self._hand_over(agent, mail)
+                try:
+                    done &= await self._hand_over(agent, mail)
+                except Exception:  # One odd mail must not block those behind it.
+                    log.exception("A mail for %s failed", agent.slug)
+                    await self._refuse(mail, agent.slug, "it could not be read")
+        if not agents:
+            await self._refuse(mail, ", ".join(mail.recipients), mail.refusal or "no agent has that address")
         return done
+
+    async def _refuse(self, mail: Mail, to: str, why: str) -> None:
+        await self._core.database.insist(
+            lambda tx: audit.record(tx, "email_refused", actor=None, to=to[:200], sender=mail.sender[:200], why=why)
+        )
 
     async def _hand_over(self, agent: Agent, mail: Mail) -> bool:
         core, door = self._core, agent.email
@@ -98,7 +110,7 @@ class Postman:
             person = takers[0][0].person
             person = person if person.id else core.roster.person(people.meet(tx, person.handles[0], person.name, False))
             enclosed = Enclosed(reading.store(tx, person))
-            self._automations.hand_in(tx, takers, f"email:{agent.id}:{mail.key}", event, mail.sender, enclosed)
+            self._automations.hand_in(tx, takers, f"email:{mail.key}", event, mail.sender, enclosed)
 
         await core.database.insist(queue)
         return True
@@ -109,8 +121,8 @@ class Postman:
         try:
             if body.media_type == "text/html":
                 return await self._core.resources.reader.words_of("mail.html", body.data, Page(charset=body.charset))
-            return body.data.decode(body.charset or "utf-8", "replace")
-        except (UnreadableError, LookupError):
+            return storable(body.data.decode(body.charset or "utf-8", "replace"))
+        except (UnreadableError, LookupError, ValueError):
             return "(Its text could not be read.)"
 
     async def _files_of(self, agent: Agent, mail: Mail, spot: Spot) -> Reading:

@@ -125,6 +125,17 @@ def _refusal(message: EmailMessage, senders: Sequence[str]) -> str:
     ):
         return "it was sent automatically"
     # The topmost is the receiving server's own. Any below it may have come with the mail.
-    results = set(re.findall(r"\b(dmarc|dkim|spf)=(pass|fail|softfail)\b", said("Authentication-Results")))
-    is_forged = ("dmarc", "fail") in results or (bool(results) and all(verdict != "pass" for _, verdict in results))
-    return "its sender could not be confirmed" if is_forged or len(senders) != 1 else ""
+    is_confirmed = len(senders) == 1 and _vouches_for(said("Authentication-Results"), senders[0].rpartition("@")[2])
+    return "" if is_confirmed else "its sender could not be confirmed"
+
+
+def _vouches_for(results: str, domain: str) -> bool:
+    """Anyone can pass SPF or DKIM for a domain of their own, so a pass counts only for the sender's."""
+    checks = re.findall(r"(?:^|;)\s*(dmarc|dkim|spf)=(\w+)([^;]*)", re.sub(r'\([^()]*\)|"[^"]*"', "", results))
+    for method, verdict, details in checks:
+        names = re.findall(r"(?:smtp\.mailfrom|header\.[di])=(?:\S*@)?([\w.-]+)", details)
+        if verdict == "pass" and (
+            method == "dmarc" or any(f".{domain}".endswith(f".{each}") or each.endswith(f".{domain}") for each in names)
+        ):
+            return True
+    return not checks

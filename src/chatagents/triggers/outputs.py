@@ -21,6 +21,11 @@ from chatagents.triggers.starting import BlockedError, Post, Starter, post_of
 LONGEST_REPORT, MOST_REPORTS = 3000, 30
 
 
+def posts(run: Run) -> bool:
+    """What a person has asked for themselves always comes back to them."""
+    return run.current.outputs.chat or not (run.assignment.cause and run.assignment.cause.official)
+
+
 class Outputs:
     def __init__(self, core: Core, starter: Starter, automations: Automations, deliveries: Deliveries) -> None:
         self._core, self._starter, self._automations, self._deliveries = core, starter, automations, deliveries
@@ -32,13 +37,15 @@ class Outputs:
         text = outcome.text if isinstance(outcome, Answered) else outcome.sentence
         line = (*(terms.cause.line if terms.cause else ()), agent.slug)
         if isinstance(outcome, Answered) and text:
+            for report in filter(None, (holdings.get(tx, number) for number in run.reports_seen)):
+                holdings.drop(tx, report)
             for slug in agent.on_success:
                 self._hand_off(visit, run, slug, text, line)
             if agent.outputs.inbox and terms.is_errand:
                 self._report(tx, run, text)
             if document := living.document_of(run, self._core.roster.is_exposed(terms.spot)):
                 self._core.resources.library.put(tx, document, list(passages_of(document.title, text)))
-        self._announce(tx, run, outcome, text if living.is_company_work(run) else "", line)
+        self._announce(tx, run, outcome, text * living.is_official(run), line)
 
     def remembered(self, tx: Tx, run: Run, text: str, scope: str) -> None:
         if not (agent := run.current).outputs.memory_note:
@@ -68,13 +75,17 @@ class Outputs:
             visit.tell(f"{run.agent.title} could not hand its result on. {error}")
             return
         task = f"{run.agent.title} has finished, and hands you its result. {self._starter.quoted(text)}"
-        following = Cause(official=bool(cause and cause.official), line=line, key=cause.key if cause else "")
+        # Anyone can hand off to an agent that they may use, and that must not make them its keeper.
+        is_official = living.is_official(run) and (
+            may_manage(next_agent, run.person) or next_agent.owner == run.current.owner
+        )
+        following = Cause(official=is_official, line=line, key=cause.key if cause else "")
         post = Post(next_agent, run.person, visit.spot)
         self._starter.start(tx, post, f"hand-off:{run.id}:{next_agent.id}", task, "hand-off", following)
 
     def _report(self, tx: Tx, run: Run, text: str) -> None:
-        """Only the company's work goes up the hierarchy. A person's own stays in their inbox."""
-        roster, agent, is_shared = self._core.roster, run.current, living.is_company_work(run)
+        """Only official work goes up the hierarchy. A person's own stays in their inbox."""
+        roster, agent, is_shared = self._core.roster, run.current, living.is_official(run)
         boss = roster.agents.get(agent.reports_to or "") if is_shared else None
         owner = roster.person_by_handle(tx, agent.owner) if agent.owner and is_shared else run.person
         reader = owner if owner.id and may_manage(agent, owner) else run.person
@@ -82,7 +93,7 @@ class Outputs:
         holdings.add(tx, holder, scope, "report", agent.title, shorten(text, LONGEST_REPORT), reader.id)
         for old in holdings.of_agent(tx, holder, [scope], "report")[:-MOST_REPORTS]:
             holdings.drop(tx, old)
-        if not (boss or (agent.outputs.chat and reader.id == run.person.id)):
+        if not (boss or (posts(run) and reader.id == run.person.id)):
             self._core.voice.tell_person(tx, reader, f"{agent.title} has left a report in your `/inbox`.")
 
     def _announce(self, tx: Tx, run: Run, outcome: Outcome, text: str, line: tuple[str, ...]) -> None:

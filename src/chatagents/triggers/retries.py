@@ -6,7 +6,7 @@ from chatagents.domain.events import Resume
 from chatagents.domain.outcomes import Failed
 from chatagents.orchestrator.core import Core, Visit
 from chatagents.runtime.run import Run
-from chatagents.store import runs, triggers
+from chatagents.store import inbox, runs, triggers
 from chatagents.store.transaction import Tx
 from chatagents.store.triggers import Trigger
 
@@ -33,8 +33,19 @@ def put_off(visit: Visit, run: Run, outcome: Failed) -> bool:
 def fire(core: Core, tx: Tx, row: Trigger) -> None:
     """The row stays, without a due time, until the run has ended some other way."""
     record, slug = runs.get(tx, row.run), core.roster.by_id[row.agent].slug
+    cause, alive = record.assignment.cause, triggers.named(tx, row.agent, "alive")
+    if cause and cause.alive and alive and alive.paused:
+        triggers.drop(tx, row)
+        return
     entry = core.queue(tx, Resume(f"retry:{row.run}:{row.due}", record.assignment.spot, row.run, unattended=slug))
     triggers.put(tx, replace(row, due=None, event=entry.id if entry else 0))
+
+
+def prune(tx: Tx, agent: int) -> None:
+    """Drop those whose run was stopped or refused."""
+    for row in triggers.of_agent(tx, agent, "retry"):
+        if row.due is None and not inbox.is_open(tx, row.event):
+            triggers.drop(tx, row)
 
 
 def forget(tx: Tx, run: Run) -> None:

@@ -6,9 +6,9 @@ from msgspec.structs import replace
 
 from chatagents.domain import times
 from chatagents.domain.agent import Agent
+from chatagents.domain.people import Person
 from chatagents.domain.steps import Cause
 from chatagents.domain.text import one_line
-from chatagents.domain.triggers import Schedule
 from chatagents.orchestrator.core import Core
 from chatagents.store import audit, triggers
 from chatagents.store.transaction import Tx, to_json
@@ -19,30 +19,47 @@ MOST_FOR_A_PERSON = 100
 LATE_AFTER, NEW_AND_JUST_PAST = 300, 3600
 
 
-def row_for(agent: Agent, schedule: Schedule, usual_zone: str, now: float) -> Trigger:
-    zone, (who, to) = schedule.timezone or usual_zone, agent.aim_of(schedule)
-    name = hashlib.blake2b(to_json([schedule.model_dump(), zone, who, to]).encode(), digest_size=8).hexdigest()
-    due = next(times.times_after(schedule.cron, zone, now)) if schedule.cron else times.moment_of(schedule.at, zone)
-    row = Trigger(agent.id, "schedule", name, who, to, text=schedule.task, cron=schedule.cron, zone=zone)
-    return replace(row, due=due if due > now - NEW_AND_JUST_PAST else None)
+def no_room(tx: Tx, person: Person, more: int = 1) -> str:
+    """The refusal, if that many more would be too many."""
+    is_full = (
+        person.rank != "admin" and len(triggers.of_person(tx, person.handles, "schedule")) + more > MOST_FOR_A_PERSON
+    )
+    return f"A member can have {MOST_FOR_A_PERSON} schedules. `/schedule remove` makes room." * is_full
+
+
+def names_of(agent: Agent) -> list[str]:
+    """A schedule stays the same one for as long as its time and task do."""
+    terms = [(each.cron, each.at, each.timezone, each.task, each.to) for each in agent.schedules]
+    numbered = (to_json([each, terms[:number].count(each)]) for number, each in enumerate(terms))
+    return [hashlib.blake2b(each.encode(), digest_size=8).hexdigest() for each in numbered]
 
 
 def follow_definition(tx: Tx, agent: Agent, usual_zone: str) -> None:
-    """A schedule that has not changed keeps its row, and so its due time."""
-    wanted = {row.name: row for row in (row_for(agent, each, usual_zone, tx.now) for each in agent.schedules)}
-    for row in triggers.of_agent(tx, agent.id, "schedule"):
-        if row.name and not wanted.pop(row.name, None):
-            triggers.drop(tx, row)
-    for row in wanted.values():
-        triggers.put(tx, row)
+    rows = {row.name: row for row in triggers.of_agent(tx, agent.id, "schedule") if row.name}
+    for name, schedule in zip(names_of(agent), agent.schedules, strict=True):
+        zone, (who, to) = schedule.timezone or usual_zone, agent.aim_of(schedule)
+        old = rows.pop(name, None)
+        row = replace(
+            old or Trigger(agent.id, "schedule", name, text=schedule.task, cron=schedule.cron),
+            who=who,
+            to=to,
+            zone=zone,
+        )
+        if not old or (old.zone != zone and old.due and old.due > tx.now):
+            due = times.next_after(row.cron, zone, tx.now) if row.cron else times.moment_of(schedule.at, zone)
+            row = replace(row, due=due if due and due > tx.now - NEW_AND_JUST_PAST else None)
+        if row != old:
+            triggers.put(tx, row)
+    for row in rows.values():
+        triggers.drop(tx, row)
 
 
 def fire(core: Core, starter: Starter, tx: Tx, row: Trigger) -> None:
     """Every due time that has passed by now is covered by this one run."""
     due = row.due or tx.now
-    following = next(times.times_after(row.cron, row.zone, tx.now), None) if row.cron else None
+    following = times.next_after(row.cron, row.zone, tx.now) if row.cron else None
     if is_busy(tx, row):
-        row = replace(row, count=row.count + 1)
+        row, following = (replace(row, count=row.count + 1), following) if row.cron else (row, tx.now + 60)
     else:
         try:
             late = f", which was due on {times.shown(due, row.zone)}" * (tx.now > due + LATE_AFTER)

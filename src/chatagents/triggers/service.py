@@ -2,7 +2,9 @@
 
 import asyncio
 import logging
+from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from typing import Any
 
 from msgspec.structs import replace
@@ -15,14 +17,16 @@ from chatagents.runtime.run import Run
 from chatagents.store import triggers
 from chatagents.store.transaction import Tx
 from chatagents.store.triggers import Trigger
-from chatagents.triggers import alive, heartbeat, retries, schedules
+from chatagents.triggers import alive, heartbeat, retries, schedules, webhooks
 from chatagents.triggers.automations import Automations
 from chatagents.triggers.deliveries import Deliveries
-from chatagents.triggers.outputs import Outputs
+from chatagents.triggers.outputs import Outputs, posts
 from chatagents.triggers.starting import Starter
 from chatagents.triggers.webhooks import Receiving, Webhooks
 
 FIRED_AT_ONCE, LOOK_EVERY = 10, 600
+
+log = logging.getLogger(__name__)
 
 
 class Triggers:
@@ -49,17 +53,40 @@ class Triggers:
                 group.create_task(Postman(self._core, self.automations, attachments).keep_reading())
 
     async def follow_definitions(self) -> None:
-        if any(self._followed.get(each.id) != each.version for each in self._core.roster.by_id.values()):
-            await self._core.database.insist(self._follow)
+        changed = [each for each in self._core.roster.by_id.values() if self._followed.get(each.id) != each.version]
+        await asyncio.gather(*(self._guarded(each.id, partial(self._follow, number=each.id)) for each in changed))
+        self._followed |= {each.id: each.version for each in changed}
 
     async def catch_up(self) -> float | None:
         """Start all that is due, a few at a time so that chats get their turn. Returns when there will be more."""
-        database = self._core.database
+        core, platforms = self._core, tuple(self._core.voice.bots.main)
         async with self._looking:
             await self.follow_definitions()
-            while (due := await database.insist(self._fire)) and due <= database.clock.now():
-                pass
-            return due
+            while not core.roster.rules.paused:
+                rows, due = await core.database.insist(
+                    lambda tx: (triggers.due(tx, platforms, FIRED_AT_ONCE), triggers.next_due(tx, platforms))
+                )
+                if not rows:
+                    return due
+                await asyncio.gather(
+                    *(self._guarded(row.agent, partial(self._fire, number=row.id), row) for row in rows)
+                )
+            return None
+
+    async def _guarded(self, agent: int, unit: Callable[[Tx], None], row: Trigger | None = None) -> None:
+        """A fault in one trigger must stop no other, so that one is put off."""
+
+        def report(tx: Tx) -> None:
+            text = f"A trigger of {self._core.roster.by_id[agent].title} failed. The log has the cause."
+            self._core.runtime.alerts.sound(tx, f"trigger {agent} {int(tx.now // 86400)}", text, lapses=True)
+            if row:
+                triggers.put(tx, replace(row, due=tx.now + LOOK_EVERY))
+
+        try:
+            await self._core.database.insist(unit)
+        except Exception:
+            log.exception("A trigger of agent %d failed", agent)
+            await self._core.database.insist(report)
 
     def heard(self, tx: Tx, message: Message) -> None:
         self.automations.heard(tx, message)
@@ -77,7 +104,7 @@ class Triggers:
         if isinstance(outcome, Failed) and outcome.by_model and retries.put_off(visit, run, outcome):
             return True
         retries.forget(visit.tx, run)
-        return isinstance(outcome, Answered) and not run.current.outputs.chat
+        return isinstance(outcome, Answered) and not posts(run)
 
     def ended(self, visit: Visit, run: Run, outcome: Outcome) -> None:
         if cause := run.assignment.cause:
@@ -87,7 +114,7 @@ class Triggers:
                 alive.note(self._core, visit.tx, run.current, int(cause.alive), run.usage.usd)
             if cause.quiet:
                 return
-            if isinstance(outcome, Answered) and run.current.outputs.chat:
+            if isinstance(outcome, Answered) and posts(run):
                 self._core.invite_reply(visit.tx, run.current, run.person, visit.spot)
         self._outputs.ended(visit, run, outcome)
 
@@ -117,26 +144,19 @@ class Triggers:
         at = datetime.now(UTC) + timedelta(seconds=min(seconds, LOOK_EVERY))
         self._alarm.add_job(ring, "date", run_date=at, id="alarm", replace_existing=True, misfire_grace_time=None)
 
-    def _follow(self, tx: Tx) -> None:
-        changed = [each for each in self._core.roster.by_id.values() if self._followed.get(each.id) != each.version]
-        for agent in changed:
-            if agent.is_deleted:
-                triggers.drop_all(tx, agent.id)
-            else:
-                schedules.follow_definition(tx, agent, self._core.roster.rules.settings.timezone)
-                heartbeat.follow_definition(tx, agent)
-                alive.follow_definition(self._core, tx, agent)
-        tx.after(lambda: self._followed.update({agent.id: agent.version for agent in changed}))
+    def _follow(self, tx: Tx, number: int) -> None:
+        webhooks.follow_definition(tx, agent := self._core.roster.by_id[number])
+        if agent.is_deleted:
+            triggers.drop_all(tx, agent.id)
+        else:
+            schedules.follow_definition(tx, agent, self._core.roster.rules.settings.timezone)
+            heartbeat.follow_definition(tx, agent)
+            alive.follow_definition(self._core, tx, agent)
+            retries.prune(tx, agent.id)
 
-    def _fire(self, tx: Tx) -> float | None:
-        if self._core.roster.rules.paused:
-            return None
-        platforms = tuple(self._core.voice.bots.main)
-        for row in triggers.due(tx, platforms, FIRED_AT_ONCE):
-            self._fire_one(tx, row)
-        return triggers.next_due(tx, platforms)
-
-    def _fire_one(self, tx: Tx, row: Trigger) -> None:
+    def _fire(self, tx: Tx, number: int) -> None:
+        if not (row := triggers.get(tx, number)) or row.paused or row.due is None or row.due > tx.now:
+            return
         match row.kind:
             case "schedule":
                 schedules.fire(self._core, self.starter, tx, row)

@@ -17,6 +17,7 @@ from chatagents.domain.adapter import SetupError
 from chatagents.domain.agent import Agent
 from chatagents.domain.text import one_line, storable
 from chatagents.orchestrator.core import Core
+from chatagents.orchestrator.staff import HOOKS
 from chatagents.store import entries
 from chatagents.store.transaction import Tx
 from chatagents.triggers.automations import Automations
@@ -25,7 +26,7 @@ from chatagents.triggers.starting import BlockedError, FloodError
 if TYPE_CHECKING:
     from aiohttp import web
 
-PATH, KIND, LARGEST = "/hooks", "hooks", 100_000
+PATH, LARGEST = "/hooks", 100_000
 ALERT, LISTEN_AGAIN_AFTER = "webhooks", 60
 _KEY_HEADERS = ("Idempotency-Key", "webhook-id", "X-GitHub-Delivery")
 
@@ -37,17 +38,23 @@ Receiving = Callable[
 def _name(agent: Agent) -> str:
     """A URL acts for one person, so it ends when the webhook is given to another."""
     assert agent.webhook
-    return f"{agent.id} {agent.aim_of(agent.alive or agent.webhook)[0]}"
+    return f"{agent.id} {agent.aim_of(agent.webhook)[0]}"
 
 
 def _token(core: Core, tx: Tx, agent: Agent) -> str | None:
-    return core.vault.open(entries.get(tx, KIND, _name(agent)) or "")
+    return core.vault.open(entries.get(tx, HOOKS, _name(agent)) or "")
+
+
+def follow_definition(tx: Tx, agent: Agent) -> None:
+    for name in entries.of_kind(tx, HOOKS) if agent.version > 1 else ():
+        if name.startswith(f"{agent.id} ") and not (agent.webhook and name == _name(agent)):
+            entries.drop(tx, HOOKS, name)
 
 
 def url_of(core: Core, tx: Tx, agent: Agent, *, rotate: bool = False) -> str:
     if rotate or not (token := _token(core, tx, agent)):
         token = f"hook_{agent.id}_{secrets.token_hex(24)}"
-        entries.put(tx, KIND, _name(agent), core.vault.seal(token))
+        entries.put(tx, HOOKS, _name(agent), core.vault.seal(token))
     return core.roster.rules.settings.http.url(f"{PATH}/{token}")
 
 
@@ -56,7 +63,7 @@ def take(automations: Automations, tx: Tx, agent: Agent, text: str, body: Any, k
     assert agent.webhook
     takers = automations.takers(tx, agent, agent.webhook, {"body": body})
     digest = hashlib.blake2b(storable(key).encode(), digest_size=16).hexdigest()
-    queued = automations.hand_in(tx, takers, f"webhook:{agent.id}:{digest}", f"A webhook call:\n{text}", subject)
+    queued = automations.hand_in(tx, takers, f"webhook:{digest}", f"A webhook call:\n{text}", subject)
     return "accepted" if queued else "duplicate" if takers else "ignored"
 
 

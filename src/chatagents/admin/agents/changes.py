@@ -19,6 +19,7 @@ from chatagents.orchestrator.order import NOTE, STALE, ForbiddenError, Order, Re
 from chatagents.settings.document import explained, located
 from chatagents.store import agents
 from chatagents.store.agents import Fields
+from chatagents.triggers.schedules import no_room
 
 MOST_OWNED = 50
 LONGEST_PREVIEW = 9000
@@ -170,6 +171,9 @@ def _check(order: Order, slug: str, agent: Agent | None, wanted: Definition) -> 
     known = [each.slug for each in lookup.known_agents(order) if not each.is_system]
     if (boss := wanted.reports_to) and boss not in (agent and agent.reports_to, *known):
         errors.insert(0, MisplacedError(f"there is no agent `{boss}`. {suggest(boss, known)}", "reports_to"))
+    more = len(wanted.schedules) - (len(agent.schedules) if agent else 0)
+    if more > 0 and (full := no_room(order.tx, order.person, more)):
+        raise RefusalError(full)
     for other in set(wanted.on_success).difference(known, agent.on_success if agent else ()):
         errors.insert(0, MisplacedError(f"there is no agent `{other}`. {suggest(other, known)}", "on_success"))
     if (signing := wanted.outputs.secret) and not (agent and agent.outputs == wanted.outputs):

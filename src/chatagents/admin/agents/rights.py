@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from chatagents.domain.agent import ASK_IF, Definition
 from chatagents.domain.tool_names import BUILTIN_TOOLS, MEMBERS_TOOLS
+from chatagents.domain.triggers import Aim
 from chatagents.runtime.tools.tool import Tool
 from chatagents.settings.rules import Rules
 from chatagents.store.agents import Fields
@@ -81,12 +82,20 @@ def within_an_owners_rights(
 
 def _triggers_beyond(was: Definition, wanted: Definition, own_places: Sequence[str]) -> list[str]:
     """An owner's trigger acts for the owner, in a chat of theirs, and carries off nobody else's words."""
+
+    def is_another(aim: Aim | None) -> bool:
+        return aim is not None and was.aim_of(aim)[0] not in own_places
+
     known, found = [aim for _, aim in was.aims()], []
     for (key, *_), aim in wanted.aims():
         who, to = was.aim_of(aim)
         if aim not in known and not (who in own_places and to in (*own_places, *was.channels)):
             found.append(str(key))
-    found += ["alive"] * bool(was.alive != wanted.alive and (was.automations or was.email))
+    # Alive mode has every event act for its own person, whoever the event was set up for.
+    if was.alive != wanted.alive and (was.automations or was.email or is_another(was.webhook)):
+        found.append("alive")
+    if was.webhook != wanted.webhook and (was.automations or is_another(was.alive)):
+        found.append("webhook")
     sends = (wanted.outputs.webhook, wanted.outputs.secret) != (was.outputs.webhook, was.outputs.secret)
     found += ["outputs"] * (sends or (was.outputs != wanted.outputs and was.audience != "personal"))
     return [key for key in dict.fromkeys(found) if key not in ADMINS_ONLY]

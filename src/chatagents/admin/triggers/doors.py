@@ -55,7 +55,7 @@ def _task(order: Order, agent: Agent, words: Words) -> dict[str, str]:
 def _require_its_person(order: Order, agent: Agent) -> None:
     """Whoever has the URL can start runs as that person."""
     assert agent.webhook
-    who = agent.aim_of(agent.alive or agent.webhook)[0]
+    who = agent.aim_of(agent.webhook)[0]
     if who not in order.person.handles and not (order.by_admin and agent.audience != "personal"):
         raise ForbiddenError(f"That webhook acts for {lookup.name_of(order, who)}, so its URL is theirs.")
 

@@ -9,7 +9,7 @@ from chatagents.admin.words import Words, tidy
 from chatagents.domain import times
 from chatagents.domain.agent import Agent
 from chatagents.domain.content import Card
-from chatagents.domain.events import Task
+from chatagents.domain.events import Task, unattended
 from chatagents.domain.forms import Field
 from chatagents.domain.text import duration_words
 from chatagents.orchestrator.order import Order, RefusalError
@@ -33,7 +33,9 @@ def heartbeat(order: Order) -> None:
         value = order.form(f"The heartbeat of {agent.title}", _QUESTIONS[verb], given={"value": words.rest})["value"]
         zoned = re.fullmatch(r"(.+?),? (?:in )?(\w+/\S+|UTC)", value, re.IGNORECASE)
         fields = (
-            {"quiet": zoned[1], "timezone": zoned[2]} if zoned else {verb: None if tidy(value) == "none" else value}
+            {"quiet": zoned[1], "timezone": zoned[2]}
+            if zoned
+            else {verb: None if tidy(value) in ("none", "off", "never", "default") else value}
         )
         agent = change(order, agent, "heartbeat", fields)
     elif verb:
@@ -77,8 +79,10 @@ def alive(order: Order) -> None:
 
 def _switch(order: Order, agent: Agent, row: Trigger, stops: bool) -> None:
     def is_its_event(entry: Entry) -> bool:
-        task = entry.event
-        return isinstance(task, Task) and task.agent == agent.slug and bool(task.cause and task.cause.alive)
+        event = entry.event
+        if isinstance(event, Task):
+            return event.agent == agent.slug and bool(event.cause and event.cause.alive)
+        return unattended(event) == agent.slug and event.spot.address.handle == order.roster.latest(row.to)
 
     if row.paused == stops:
         raise RefusalError(f"{agent.title} is {'stopped' if stops else 'alive'} already.")

@@ -1,6 +1,5 @@
 """`/schedule`: tasks that an agent does for a person at set times."""
 
-import contextlib
 import itertools
 import re
 
@@ -9,12 +8,14 @@ from msgspec.structs import replace
 from chatagents.admin import lookup
 from chatagents.admin.agents.changes import merged, propose
 from chatagents.admin.screens import Row, pick, show_list
-from chatagents.admin.words import Handler, Words, dispatch
+from chatagents.admin.triggers.when import understood, when_and_task
+from chatagents.admin.words import Handler, Words, amended, dispatch
 from chatagents.domain import times
+from chatagents.domain.address import Address
 from chatagents.domain.content import Card
 from chatagents.domain.fields import is_person
 from chatagents.domain.forms import Field
-from chatagents.domain.text import QUOTES, counted, one_line, unquoted
+from chatagents.domain.text import counted, one_line
 from chatagents.domain.triggers import LONGEST_TASK
 from chatagents.orchestrator.access import may_manage, may_see
 from chatagents.orchestrator.desk import chat_name
@@ -26,7 +27,6 @@ from chatagents.triggers.service import service_of
 from chatagents.triggers.starting import BlockedError, is_busy, post_of
 
 USAGE = 'Write `/schedule add AGENT "weekdays at 9" TASK`.'
-LONGEST_WHEN = 12
 _FIELDS = (
     Field("when", "When?", hint=f"{times.EXAMPLES} A zone such as Europe/Zurich can follow."),
     Field("task", "What should it do?", "text"),
@@ -43,68 +43,53 @@ def command(order: Order) -> Next:
         "resume": _pausing(False),
         "run": _run,
         "give": _give,
+        "edit change": _edit,
     }
     return dispatch(
         order, handlers, _list, lambda order, words: (_list if len(words.all()) < 2 else _add)(order, words)
     )
 
 
-def _understood(order: Order, text: str) -> tuple[times.When, str]:
-    zone, text = order.rules.settings.timezone, unquoted(text)
-    if found := re.fullmatch(r"(.+?),? (?:in )?([A-Za-z]+/[A-Za-z][\w/+-]*|[Uu][Tt][Cc])\.?", text):
-        text, zone = found[1], times.zone_named(found[2])
-    return times.understood(text, order.tx.now, zone), zone
-
-
-def _when_and_task(order: Order, words: Words) -> dict[str, str]:
-    """Without quotes, the time is as many of the first words as make one."""
-    if words.rest[:1] in QUOTES:
-        when = words.take_as_typed()
-        if re.fullmatch(r"(?:africa|america|asia|atlantic|australia|europe|indian|pacific)/\S+|utc", words.peek()):
-            when = f"{when} {words.take()}"
-        return {"when": when, "task": unquoted(words.rest)}
-    parts = words.rest.split(maxsplit=LONGEST_WHEN)
-    for count in range(min(len(parts), LONGEST_WHEN), 0, -1):
-        with contextlib.suppress(ValueError):
-            _understood(order, when := " ".join(parts[:count]))
-            task = "".join(words.rest.split(maxsplit=count)[count:])
-            # A time that goes on in a way that I can't read must not pass as its first words.
-            if not re.match(
-                r"(?i)(?:(?:at|and|on(?: the)?) )?[\d*]|\w+/\w+(?: |$)|(?:except|until|from|between) ", task
-            ):
-                return {"when": when, "task": unquoted(task)}
-            break
-    raise RefusalError(f"I can't tell where the time ends, so put it in quotes. {times.EXAMPLES}")
-
-
 def _add(order: Order, words: Words) -> None:
     usable = [each for each in order.roster.specialists if may_see(each, order.person)]
     agent = lookup.agent_among(order, words, usable, text_follows=True) if words else lookup.agent(order, words, usable)
-    answers = order.form(f"A schedule for {agent.title}", *_FIELDS, given=_when_and_task(order, words) if words else {})
+    here = order.typed_at
+    if here.address.thread and not here.within and here.address.thread != here.message:  # A topic, and not a thread.
+        order = amended(order, answers={"topic": here.address.thread} | order.command.answers)
+    title, given = f"A schedule for {agent.title}", when_and_task(order, words) if words else {}
+    # One question at a time, a wrong time is refused before the task is asked for.
+    answers = order.form(title, *_FIELDS[: 2 if order.core.voice.bots[here.address].has_forms else 1], given=given)
     try:
-        when, zone = _understood(order, answers["when"])
+        when, zone = understood(order, answers["when"])
     except ValueError as error:
         raise RefusalError(str(error), field="when") from None
     if not when.cron and when.moment <= order.tx.now:
         raise RefusalError(f"{times.shown(when.moment, zone)} has passed in {zone}. Give a later time.", field="when")
+    answers = order.form(title, *_FIELDS, given=given)
     if len(answers["task"]) > LONGEST_TASK:
         raise RefusalError(f"A task has up to {LONGEST_TASK:,} characters.", field="task")
-    if (
-        len(triggers.of_person(order.tx, order.person.handles, "schedule")) >= schedules.MOST_FOR_A_PERSON
-        and not order.by_admin
-    ):
-        raise RefusalError(
-            f"You have {schedules.MOST_FOR_A_PERSON} schedules, which is the most. `/schedule remove` makes room."
-        )
-    who, here = order.spot.speaker, order.typed_at.address
+    if full := schedules.no_room(order.tx, order.person):
+        raise RefusalError(full)
+    who = order.spot.speaker
     to = order.command.chat or (
         next(iter(agent.channels)) if agent.channels and may_manage(agent, order.person) else who
     )
-    # A topic is kept, but not the thread of the very message that asked.
-    place = here if here.handle == to and here.thread != order.typed_at.message else None
-    due = next(times.times_after(when.cron, zone, order.tx.now)) if when.cron else when.moment
+    place = Address(
+        here.address.platform, here.address.bot, to.partition(":")[2], answers.get("topic", ""), is_person(to)
+    )
+    if not (due := times.next_after(when.cron, zone, order.tx.now) if when.cron else when.moment):
+        raise RefusalError(f"That is never due in {zone}.", field="when")
     row = Trigger(
-        agent.id, "schedule", "", who, to, due=due, text=answers["task"], cron=when.cron, zone=zone, place=place
+        agent.id,
+        "schedule",
+        "",
+        who,
+        to,
+        due=due,
+        text=answers["task"],
+        cron=when.cron,
+        zone=zone,
+        place=place if to.startswith(place.platform) else None,
     )
     _check(order, row)
     row = _save(order, row, "schedule_added")
@@ -188,6 +173,7 @@ def _card(order: Order, row: Trigger, news: str = "") -> Card:
         "Last run": times.shown(row.last, row.zone) if row.last else "",
         "Skipped": f"{counted(row.count, 'time')}, while a run was unfinished" * bool(row.count),
         "Held back": row.problem,
+        "Note": "A month without that day is skipped." * bool(re.match(r"\S+ \S+ (29|3[01]) \*", row.cron)),
     }
     title = f"Schedule {row.id} {news}".strip()
     return Card(one_line(_task_of(order, row), 1000), title, tuple(each for each in facts.items() if each[1]))
@@ -203,17 +189,21 @@ def _show(order: Order, words: Words) -> None:
     order.say(_card(order, row), *_options(row))
 
 
+def _edit(order: Order, words: Words) -> None:
+    raise RefusalError("A schedule is not edited. Add the new one, and `/schedule remove` the old.")
+
+
 def _remove(order: Order, words: Words) -> None:
     if not (row := _named(order, words)).name:
         triggers.drop(order.tx, _save(order, row, "schedule_removed"))
         order.say(Card(one_line(_task_of(order, row), 1000), f"Schedule {row.id} is removed"))
         return
-    agent, zone = order.roster.by_id[row.agent], order.rules.settings.timezone
+    agent = order.roster.by_id[row.agent]
     if not may_manage(agent, order.person):
         raise ForbiddenError(
             f"That is part of {agent.title}, for its owner to remove. `/schedule pause {row.id}` stops it."
         )
-    kept = [each for each in agent.schedules if schedules.row_for(agent, each, zone, order.tx.now).name != row.name]
+    kept = [each for each, name in zip(agent.schedules, schedules.names_of(agent), strict=True) if name != row.name]
     propose(order, agent, merged(agent, {"schedules": [each.model_dump(exclude_defaults=True) for each in kept]}))
 
 

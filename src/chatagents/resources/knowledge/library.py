@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 
 CANDIDATES, EMBEDDED_AT_ONCE, LOADED_AT_ONCE, WRITTEN_AT_ONCE = 30, 32, 4096, 200
 WAIT_FOR_MODEL, TRY_AGAIN_AFTER = 5, 300
-RANK_DAMPING = 10
+RANK_DAMPING, WEIGHT_OF_WORDS = 2, 0.7
 ALERT = "embeddings"
 
 log = logging.getLogger(__name__)
@@ -86,7 +86,7 @@ class Library:
 
     async def search(self, shelf: Shelf, question: str, most: int) -> list[Passage]:
         rankings = await asyncio.gather(self.by_words(shelf, question), self.by_meaning(shelf, question))
-        best = fused(rankings)[:most]
+        best = fused(*rankings)[:most]
         return await self._database.read(lambda tx: knowledge.passages_on(tx, shelf, best))
 
     async def by_words(self, shelf: Shelf, question: str) -> list[int]:
@@ -191,10 +191,10 @@ class Library:
         self._added.set()
 
 
-def fused(rankings: Sequence[Sequence[int]]) -> list[int]:
+def fused(by_words: Sequence[int], by_meaning: Sequence[int]) -> list[int]:
     """Reciprocal rank fusion, which needs no scale that both kinds of score share."""
     scores: dict[int, float] = defaultdict(float)
-    for ranking in rankings:
+    for ranking, weight in ((by_words, WEIGHT_OF_WORDS), (by_meaning, 1)):
         for rank, passage in enumerate(ranking):
-            scores[passage] += 1 / (RANK_DAMPING + rank)
+            scores[passage] += weight / (RANK_DAMPING + rank)
     return sorted(scores, key=scores.__getitem__, reverse=True)

@@ -1,0 +1,56 @@
+"""Times a chat while many schedules are due at once: python -m benchmarks.burst [--schedules N]"""
+
+import argparse
+import asyncio
+import statistics
+import tempfile
+import time
+from datetime import UTC, datetime
+from pathlib import Path
+
+from benchmarks.features import timed
+from tests.office import Office
+from tests.wire.model import says
+
+EACH_AGENT = 100
+
+
+async def chat(office, for_as_long_as):
+    times = []
+    while for_as_long_as():
+        times.append(await timed(office.alice, lambda: office.alice.say("/ask helper hi"), "Answered."))
+        await asyncio.sleep(0.02)
+    return f"{len(times)} answers, median {statistics.median(times):.1f} ms, worst {max(times):.1f} ms"
+
+
+async def measure(office, count):
+    due, people = time.time() + 6 + count / 400, [f"telegram:{100 + number}" for number in range(EACH_AGENT)]
+    for handle in people:
+        office.telegram.person(int(handle.partition(":")[2]), "Someone")
+    office.settings["members"] += people
+    office.settings["limits"] |= {"day_usd": 1e6, "month_usd": 1e6}
+    office.agent("helper", history=0)
+    for number in range(count // EACH_AGENT):
+        at = datetime.fromtimestamp(due, UTC).isoformat()
+        office.agent(f"agent{number}", schedules=[{"at": at, "task": "Report", "to": handle} for handle in people])
+    office.model.otherwise = lambda request: says("Answered." if request.last == "hi" else "Posted.")
+    await office.launch()
+    print("before:", await chat(office, lambda: time.time() < due))
+    during = await chat(office, lambda: sum("Posted." in each.text for each in office.telegram.shown) < count)
+    print(f"{count} posted in {time.time() - due:.1f} s; meanwhile: {during}")
+
+
+async def main(count, folder):
+    office = Office(folder)
+    await office.serve_wires()
+    try:
+        await measure(office, count)
+    finally:
+        await office.close()
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--schedules", type=int, default=1000)
+    with tempfile.TemporaryDirectory() as temporary:
+        asyncio.run(main(parser.parse_args().schedules, Path(temporary)))
