@@ -150,7 +150,8 @@ async def test_strangers_forgeries_and_automatic_mail_start_nothing(office, mail
         mail("In the name only", '"ana@acme.example" <eve@evil.example>'),
         mail("Forged", Authentication_Results="mx.shop.example; spf=pass; dmarc=fail"),
         mail("Another's pass", Authentication_Results="mx; spf=pass smtp.mailfrom=evil.example; dmarc=none"),
-        b"From: ana@acme.example\r\nTo: billing@shop.example\r\nContent-Type: text/plain; charset=idna\r\nSubject: Real\r\n\r\nHi",
+        b"From: ana@acme.example\r\nTo: billing@shop.example\r\nContent-Type: text/plain; charset=idna\r\n"
+        b"Subject: Real\r\n\r\nHi",
         mail("Real", Authentication_Results="mx; dkim=pass header.d=acme.example; dmarc=none"),
         mail("Away", Auto_Submitted="auto-replied"),
         mail("Away too", X_Autoreply="yes"),
