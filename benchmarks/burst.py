@@ -2,10 +2,12 @@
 
 import argparse
 import asyncio
+import itertools
 import statistics
 import tempfile
 import time
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 
 from benchmarks.features import timed
@@ -16,10 +18,11 @@ EACH_AGENT = 100
 
 
 async def chat(office, for_as_long_as):
-    times = []
+    times, people = [], itertools.cycle(office.chatting)  # In turn, to keep within the limit on one chat.
     while for_as_long_as():
-        times.append(await timed(office.alice, lambda: office.alice.say("/ask helper hi"), "Answered."))
-        await asyncio.sleep(0.02)
+        person = next(people)
+        times.append(await timed(person, partial(person.say, "/ask helper hi"), "Answered."))
+        await asyncio.sleep(0.2)
     return f"{len(times)} answers, median {statistics.median(times):.1f} ms, worst {max(times):.1f} ms"
 
 
@@ -27,8 +30,9 @@ async def measure(office, count):
     due, people = time.time() + 6 + count / 400, [f"telegram:{100 + number}" for number in range(EACH_AGENT)]
     for handle in people:
         office.telegram.person(int(handle.partition(":")[2]), "Someone")
-    office.settings["members"] += people
-    office.settings["limits"] |= {"day_usd": 1e6, "month_usd": 1e6}
+    office.chatting = [office.telegram.person(10 + number, "Someone") for number in range(20)]
+    office.settings["members"] += [*people, *(each.handle for each in office.chatting)]
+    office.settings["limits"] |= {"pace_sends": True, "day_usd": 1e6, "month_usd": 1e6}
     office.agent("helper", history=0)
     for number in range(count // EACH_AGENT):
         at = datetime.fromtimestamp(due, UTC).isoformat()

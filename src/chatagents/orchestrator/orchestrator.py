@@ -7,6 +7,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 from weakref import WeakValueDictionary
 
+from aiolimiter import AsyncLimiter
 from msgspec.structs import replace
 
 from chatagents.domain.adapter import Adapter, DeliveryError
@@ -44,6 +45,8 @@ from chatagents.store.inbox import Entry
 from chatagents.store.transaction import Tx
 
 UNEXPECTED = "Something went wrong on my side."
+UNATTENDED_A_SECOND = 15
+"""So that their posts leave half of a platform's flood limit to people who are chatting."""
 
 log = logging.getLogger(__name__)
 
@@ -77,6 +80,7 @@ class Orchestrator:
         self._all_turns = asyncio.Semaphore(self.core.limits.turns)
         self._own_turns: WeakValueDictionary[str, asyncio.Semaphore] = WeakValueDictionary()
         self._unattended_turns = asyncio.Semaphore(self.core.limits.triggered_turns)
+        self._unattended_pace = AsyncLimiter(1, 1 / UNATTENDED_A_SECOND)
         self._shares: WeakValueDictionary[str, asyncio.Semaphore] = WeakValueDictionary()
 
     async def accept(self, news: Sequence[News]) -> None:
@@ -202,6 +206,8 @@ class Orchestrator:
         # However many agents one person has, some turns stay free for the others.
         persons = self._shares.setdefault(spot.speaker, asyncio.Semaphore(max(1, limits.triggered_turns * 3 // 4)))
         async with agents, persons, self._unattended_turns:
+            if limits.pace_sends:
+                await self._unattended_pace.acquire()
             if self._lanes.paused:
                 return
             # No message came with it to say who can read there.
