@@ -68,6 +68,13 @@ async def equip(office):
         "http": {"listen": f"127.0.0.1:{free_port()}"},
     }
     office.agent("worker", tools=["remember", "search_knowledge", "tracker", "fetch_url"], tables=["orders"])
+    loop = {
+        "type": "loop",
+        "over": "orders",
+        "steps": [{"type": "tool", "tool": "refund", "args": {"order": "{{ item }}"}}],
+    }
+    steps = [{"type": "split", "separator": ",", "output": "orders"}, loop, {"type": "format", "template": "Done."}]
+    office.agent("flow", tools={"refund": "allow"}, steps=steps)
     for person in (office.alice, office.carol):
         office.agent(person.name.lower(), owner=person.handle, webhook=True)
 
@@ -94,6 +101,8 @@ def features(office, person, has_whisper):
     yield "totals of 10,000 rows", [totals], say("/ask worker hi"), "Done."
     yield "MCP call", [calls("tracker_findissue", words="x")], say("/ask worker hi"), "Done."
     yield "page of 100 KB", [calls("fetch_url", url=office.page)], say(f"/ask worker {office.page}"), "Done."
+    for size in (1, 100, 1000):
+        yield f"workflow loop of {size}", [], say(f"/run flow {','.join('A' * size)}"), "Done."
     yield "adding a schedule", [], say("/schedule add agent0 monthly Report"), "is added"
     yield "webhook to post", [], lambda: call_webhook(office, person), "Done."
     for size in (10, 100):

@@ -10,7 +10,7 @@ from tests.wire.model import KEY, calls
 PROJECT = Path(__file__).parent.parent
 
 
-async def test_with_no_tokens_it_opens_the_terminal_chat_with_three_starters(office):
+async def test_with_no_tokens_it_opens_the_terminal_chat_with_the_starters(office):
     office.model.script(
         calls("route_to", agent="writer"), calls("ask_user", question="To whom?", choices=["Client", "Team"])
     )

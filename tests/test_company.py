@@ -96,6 +96,7 @@ MEMBERS = {
     "files": "no file yet",
     "inbox": "No agent has left",
     "schedule": "none yet",
+    "workflow": "none yet",
     "schedule add billing daily Go": "is added",
     "knowledge": "0 documents",
     "knowledge billing": "What Billing knows",

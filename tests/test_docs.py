@@ -11,6 +11,7 @@ from chatagents.admin.commands import BY_NAME
 from chatagents.domain import triggers
 from chatagents.domain.agent import Definition, KnowledgeAccess, TableGrant
 from chatagents.domain.tool_names import BUILTIN_TOOLS
+from chatagents.domain.workflow import SHAPES
 from chatagents.settings.connections import Action, Folder, Knowledge, Mailbox, McpServer, Table
 from chatagents.settings.load import load
 from chatagents.settings.schema import Limits, Provider, Settings, Voice
@@ -40,7 +41,7 @@ def test_documented_and_starter_agents_load_with_the_example_settings(tmp_path):
     folder = shutil.copytree(PROJECT / "config" / "agents", tmp_path / "agents")
     for number, text in enumerate(blocks("markdown")):
         (folder / f"example{number}.md").write_text(text)
-    assert len(definitions.check_files(setup)[1]) == 4 + len(blocks("markdown"))
+    assert len(definitions.check_files(setup)[1]) == 5 + len(blocks("markdown"))
 
 
 def test_every_key_and_command_is_documented():
@@ -52,7 +53,7 @@ def test_every_key_and_command_is_documented():
         for section in (*sections, Definition, KnowledgeAccess, TableGrant)
         for key, field in section.model_fields.items()
     ]
-    keys += BUILTIN_TOOLS
+    keys += [*BUILTIN_TOOLS, *(f"`{kind}`" for kind in SHAPES)]
     assert [name for name in (*keys, *(f"/{command}" for command in BY_NAME)) if name not in manual] == []
 
 

@@ -131,7 +131,7 @@ async def test_mail_from_a_listed_sender_starts_its_agent_once_with_its_attachme
     message.add_attachment(b"item,total\nrockets,1200\n", "text", "csv", filename="invoice.csv")
     message.add_attachment(b"not a pdf", "application", "pdf", filename="broken.pdf")
     mailbox.put(message)
-    await team.admin.sees("A mail from ana@acme.example.*Rechnung für März.*Grüße.*couldn't read broken.pdf")
+    await team.admin.sees("From: ana@acme.example.*Rechnung für März.*Grüße.*couldn't read broken.pdf")
     assert "rockets,1200" in office.model.requests[-1].last
     await office.start()
     page = mail("Page", "BEN@Birch.example", "Billing <billing@shop.example>")

@@ -100,6 +100,7 @@ async def running(
             alerts,
             setup.secrets,
             session,
+            lambda: roster.agents,
         )
         orchestrator: Orchestrator = Orchestrator(
             database, roster, runtime, resources, reader, Bots(adapters), vault, setup.secrets, COMMANDS, code

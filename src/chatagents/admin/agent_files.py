@@ -71,7 +71,7 @@ def parse(path: Path, slug: str, text: str) -> AgentFile:
     """`path` only names the file in errors."""
     document, briefing = _split(path, text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n").split("\n"))
     given = document.values | ({"briefing": briefing} if briefing else {})
-    if "briefing" not in map(plain_key, given):
+    if {"briefing", "steps"}.isdisjoint(map(plain_key, given)):
         raise SetupError(f"{path}:1: the agent has no briefing. Write its instructions below the front matter.")
     document.validate(Definition, given)
     return AgentFile(slug, {plain_key(key): value for key, value in given.items()}, document)

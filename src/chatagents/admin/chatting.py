@@ -13,6 +13,7 @@ from chatagents.domain.people import Sender
 from chatagents.domain.prompts import Approval, Asking, Escalation, Question, Verdict
 from chatagents.domain.steps import Assignment
 from chatagents.domain.text import counted, duration_words
+from chatagents.domain.workflow import takes_input
 from chatagents.orchestrator import stopping
 from chatagents.orchestrator.access import Obstacle, explain, is_private_in, obstacle
 from chatagents.orchestrator.order import Order, RefusalError
@@ -111,10 +112,11 @@ def ask(order: Order) -> Run | None:
         return None
     _close_forms(order)
     terms = Assignment(order.spot, "command", "you asked for it by name", enclosed=message.enclosed)
-    if words or message.quote or (message.enclosed and message.enclosed.files):
+    needs_no_words = agent.steps and not takes_input(agent.steps)
+    if words or needs_no_words or message.quote or (message.enclosed and message.enclosed.files):
         return order.assign(Choice(agent, terms, chosen=True), request_text(message, words.rest, order.person))
     order.stick_to(Choice(agent, terms, chosen=True))
-    _about(order, agent).say(f"Your next messages go to {agent.title}.")
+    _about(order, agent).say(f"Your next message{' goes' if agent.steps else 's go'} to {agent.title}.")
     return None
 
 

@@ -1,7 +1,7 @@
 """Every command, written once for all platforms: who may give it, and where it is answered."""
 
 from chatagents.admin import chatting, home
-from chatagents.admin.agents import binding, creating, listing, own_bot, running, templates, tools
+from chatagents.admin.agents import binding, creating, listing, own_bot, running, templates, tools, workflow
 from chatagents.admin.agents import command as agent
 from chatagents.admin.material import files, inbox, knowledge, memory, skills, tables
 from chatagents.admin.people import codes
@@ -79,6 +79,7 @@ BY_NAME = {
         ChatCommand(
             "agent", "make, show and change agents", agent.command, takes_files=True, holds_secret=own_bot.holds_secret
         ),
+        ChatCommand("workflow", "see, change and test fixed steps", workflow.command),
         ChatCommand("templates", "make an agent from a template", templates.command),
         ChatCommand(
             "tools",

@@ -15,6 +15,7 @@ from chatagents.domain.fields import MisplacedError, is_person
 from chatagents.domain.text import suggest
 from chatagents.domain.tool_names import BUILTIN_TOOLS, ROUTING_TOOLS
 from chatagents.domain.triggers import MOST_HAND_OFFS
+from chatagents.domain.workflow import TOOL_PREFIX
 from chatagents.settings import skills
 from chatagents.settings.load import Setup
 from chatagents.settings.rules import KINDS, Rules
@@ -107,6 +108,14 @@ def problems(slug: str, agent: Definition, rules: Rules, find: Find) -> Iterator
     if agent.role not in rules.roles:
         yield MisplacedError(f"there is no role `{agent.role}`. {suggest(agent.role, rules.roles)}", "role")
     yield from _trigger_problems(slug, agent, rules, find)
+    for tool in agent.tools:
+        other = find(tool.removeprefix(TOOL_PREFIX)) if tool.startswith(TOOL_PREFIX) else agent
+        if other is not agent and not (other and other.steps):
+            yield MisplacedError(f"there is no workflow `{tool.removeprefix(TOOL_PREFIX)}`.", "tools", tool)
+    if agent.steps:
+        from chatagents.runtime.workflow import checking
+
+        yield from (MisplacedError(str(each), "steps", *each.path) for each in checking.problems(agent, rules, find))
     line, boss = [slug], agent.reports_to
     while boss and boss not in line and (above := find(boss)):
         line, boss = [*line, boss], above.reports_to
@@ -119,7 +128,7 @@ def grant_problem(tool: str, grant: str, rules: Rules) -> str | None:
     tools = [*BUILTIN_TOOLS, *rules.settings.actions, *rules.settings.mcp]
     if tool in ROUTING_TOOLS:
         return "routing offers this tool by itself. Remove it."
-    if tool not in tools and not rules.settings.server_of(tool):
+    if tool not in tools and not (rules.settings.server_of(tool) or tool.startswith(TOOL_PREFIX)):
         return f"there is no tool `{tool}`. {suggest(tool, tools)}"
     action = rules.settings.actions.get(tool)
     return condition_problem(tool, grant, action.argument_schema) if action else None

@@ -5,7 +5,7 @@ from chatagents.orchestrator.routing import BRIEFING
 from chatagents.store.agents import Fields
 
 ORCHESTRATOR_FIELDS: Fields = {"briefing": BRIEFING}
-FIXED_FOR_ORCHESTRATOR = ("status", "team", "owner", "visibility", "channels", "reports_to", "barred", "bot")
+FIXED_FOR_ORCHESTRATOR = ("status", "team", "owner", "visibility", "channels", "reports_to", "barred", "bot", "steps")
 
 _BUILDER_BRIEFING = (
     "You draft AI agents for a company's chat. Answer by calling draft_agent once.\n"

@@ -9,6 +9,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from chatagents.domain.events import Command
+from chatagents.domain.forms import as_number
 from chatagents.domain.text import QUOTES, folded, nearest, one_line
 from chatagents.orchestrator.order import Next, Option, Order, RefusalError, UnknownError
 
@@ -107,9 +108,7 @@ def amended(order: Order, **changes: Any) -> Order:
 
 
 def number(typed: str, field: str = "") -> float:
-    """Takes $5, 1,000 and 0,5."""
-    text = typed.strip(QUOTES + "$ ").rstrip(".")
-    text = text.replace(",", "") if re.fullmatch(r"[1-9]\d{0,2}(,\d{3})+(\.\d+)?", text) else text.replace(",", ".")
-    if not re.fullmatch(r"-?(\d{1,15}(\.\d*)?|\.\d+)", text, re.ASCII):
-        raise RefusalError(f"“{one_line(typed, 48)}” is not a number. Write it like 25 or 0.50.", field=field)
-    return float(text)
+    try:
+        return as_number(typed)
+    except ValueError as error:
+        raise RefusalError(str(error).replace("This", f"“{one_line(typed, 48)}”"), field=field) from None

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
@@ -24,10 +25,12 @@ from chatagents.domain.fields import (
     Tier,
     is_person,
     listed,
+    plain_key,
     word,
 )
 from chatagents.domain.text import unquoted
 from chatagents.domain.triggers import Aim, Automation, Email, Heartbeat, Outputs, Schedule, Switched, Webhook
+from chatagents.domain.workflow import WorkflowStep, checked_steps, tool_of, walk
 
 ORCHESTRATOR = "orchestrator"
 # People's slugs can hold neither of these marks.
@@ -157,6 +160,7 @@ class Definition(Section):
     alive: Annotated[Aim | None, Switched] = None
     on_success: Annotated[Slugs, Field(max_length=10)] = ()
     outputs: Outputs = Outputs()
+    steps: Annotated[tuple[WorkflowStep, ...], BeforeValidator(checked_steps)] = ()
     show_cost: bool = False
     minutes_saved: float = Field(default=0, ge=0, le=10_000)
     hourly_rate: float | None = Field(default=None, ge=0, le=100_000)
@@ -172,6 +176,16 @@ class Definition(Section):
         if given is None:
             raise ValueError("this is empty. Fill it in, or remove the line.")
         return given
+
+    @model_validator(mode="before")
+    @classmethod
+    def _steps_need_no_briefing(cls, given: Any) -> Any:
+        keys = {plain_key(key) for key in given} if isinstance(given, dict) else set()
+        return (
+            given | {"briefing": "You do one step of a workflow."}
+            if keys & {"steps", "briefing"} == {"steps"}
+            else given
+        )
 
     @field_validator("mandate", mode="before")
     @classmethod
@@ -220,6 +234,11 @@ class Definition(Section):
         direct = aim.to if aim.to and is_person(aim.to) else None
         who = aim.acts_for or direct or self.owner or ""
         return who, aim.to or next(iter(self.channels), who)
+
+    @cached_property
+    def step_tools(self) -> frozenset[str]:
+        """The tools that its steps bring with them. A `tool` step brings none."""
+        return frozenset(filter(None, (tool_of(step) for _, step in walk(self.steps) if step["type"] != "tool")))
 
     @property
     def audience(self) -> Visibility:

@@ -11,6 +11,8 @@ from chatagents.domain.forms import Form
 
 SPENDING = "the spending bound"
 """In place of a call's id, when a run asks whether it may spend more."""
+APPROVAL_STEP = "the request"
+"""In place of a tool's name, when a workflow asks whether it may go on."""
 
 
 class _Request(Struct, frozen=True, tag=True, omit_defaults=True):
@@ -34,6 +36,8 @@ class Question(_Request, frozen=True):
     call: str
     text: str
     choices: tuple[str, ...] = ()
+    form: Form | None = None
+    """With one, the answer is its fields as JSON."""
 
 
 class Verdict(_Request, frozen=True):

@@ -16,7 +16,7 @@ FROM_CHAT = ("message", "command")
 """The triggers that are someone writing in the chat."""
 
 
-BY_A_PERSON = (*FROM_CHAT, "manual", "schedule")
+BY_A_PERSON = (*FROM_CHAT, "manual", "schedule", "test")
 
 
 class Cause(Struct, frozen=True, omit_defaults=True):
@@ -56,6 +56,10 @@ class Assignment(Struct, frozen=True, omit_defaults=True):
     @property
     def is_quiet(self) -> bool:
         return self.cause is not None and self.cause.quiet
+
+    @property
+    def is_test(self) -> bool:
+        return self.trigger == "test"
 
     @property
     def is_errand(self) -> bool:
@@ -140,7 +144,7 @@ class Summary(_Step, frozen=True):
 
 
 class Reply(_Step, frozen=True):
-    """A model call."""
+    """A model call; or with no model, a workflow's call or result."""
 
     model: str
     usage: Usage
@@ -191,8 +195,14 @@ class Result(_Step, frozen=True):
     private: bool = False
 
 
+class Traced(_Step, frozen=True):
+    """What went into one step of a workflow under test, and what came out."""
+
+    key: str
+
+
 CallStep = Intent | Doubt | Decision | Delegated | Result
-Step = Input | Context | Enclosure | Briefed | Summary | Reply | Fault | CallStep
+Step = Input | Context | Enclosure | Briefed | Summary | Reply | Fault | Traced | CallStep
 
 
 class PastRun(Struct):

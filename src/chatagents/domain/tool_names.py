@@ -10,6 +10,7 @@ MEMBERS_TOOLS = (
     *(FILES, "list_files", "read_file", "write_file", "delete_file", "use_skill", "close_work"),
     *("set_reminder", "follow_up", "close_follow_up"),
 )
+DELIVERING_TOOLS = ("request_approval", "send_update", "send_file", "escalate", "close_work")
 SPEAKING_TOOLS = ("ask_user", "request_approval", "send_update", "send_file", "escalate", "set_reminder")
 """With these a heartbeat could get round its throttle and its quiet hours."""
 TABLE_TOOLS = ("query_table", "insert_row", "update_rows")

@@ -19,7 +19,7 @@ from chatagents.settings.presets import DEFAULT_GGUF, ollama_url
 from chatagents.settings.schema import Provider, Settings
 
 NO_MODEL = (
-    "No model is set up, so agents cannot answer yet. Use /connect in the chat, "
+    "No model is set up, so only workflows such as /standup can answer yet. Use /connect in the chat, "
     "run `chatagents init`, or put OPENAI_API_KEY in .env."
 )
 MOST_OLLAMA_MODELS = 30

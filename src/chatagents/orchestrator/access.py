@@ -18,7 +18,7 @@ def obstacle(
     bound = roster.bound_to(place)
     if not may_see(agent, person, as_guest=agent.slug in bound and roster.is_open(place)):
         return "hidden"
-    if agent.status != "active":
+    if agent.status != "active" and not (trigger == "test" and agent.status == "draft"):
         return "inactive"
     if agent.is_system:
         return None if place.direct else "bound_elsewhere"

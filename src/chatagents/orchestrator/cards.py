@@ -8,10 +8,11 @@ from msgspec.structs import replace
 
 from chatagents.domain.content import LONGEST_FOOTER, Button, Card
 from chatagents.domain.people import Person
-from chatagents.domain.prompts import SPENDING, AgentRequest, Approval, Escalation, Question, Verdict
+from chatagents.domain.prompts import APPROVAL_STEP, SPENDING, AgentRequest, Approval, Escalation, Question, Verdict
 from chatagents.domain.text import duration_words, one_line, spelled_out
 
 LONGEST_LABEL = 40
+OPEN_FORM = "Open the form"
 _YES_NO = (Button("Approve", "", "yes"), Button("Reject", "", "no"))
 
 
@@ -35,6 +36,12 @@ def for_request(request: AgentRequest, agents: Sequence[str], asker: Person, lif
             footer = "It stays quiet in that conversation until you release it."
             where = ("Where", place)
             return Card(summary, f"{agents[0]} needs a person", (*facts, where), "", footer, (Button("Release", ""),))
+        case Approval(tool=tool, arguments=arguments) if tool == APPROVAL_STEP:
+            return Card(
+                spelled_out(arguments["message"]), f"{agents[0]} asks for approval", tuple(facts), "", footer, _YES_NO
+            )
+        case Question(text=text, form=form) if form:
+            return Card(text, f"{agents[0]} asks {asker.name}", footer=footer, buttons=(Button(OPEN_FORM, "", "yes"),))
         case Approval(tool=tool, arguments=arguments):
             warning = " ".join(filter(None, ("This cannot be undone." * request.irreversible, request.warning)))
             title = f"{agents[0]} wants to run {tool}"

@@ -124,7 +124,7 @@ class Visit:
             self.tell(f"No agent in this chat can take that from you. {self.spell('/why')} explains.")
             return None
         agent, terms = choice.agent, choice.assignment
-        self.stick_to(choice)
+        self.stick_to(Choice(agent, terms) if agent.steps else choice)
         if not answers_in_private(agent, self.spot.address, chosen=choice.chosen):
             return self.begin(agent, terms, request)
         task = replace(self._task(agent, terms, request), key=private_key(self.entry), spot=self.spot.in_private())

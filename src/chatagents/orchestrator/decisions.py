@@ -1,6 +1,6 @@
 """Settles prompts, once each, and sets in motion what follows."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Literal
 
 from msgspec.structs import replace
@@ -60,6 +60,9 @@ class Decisions:
             settled = self._settle(tx, prompt, "rejected" if index else "approved", person)
         return "" if settled else ALREADY_CLOSED
 
+    def fill(self, tx: Tx, person: Person, prompt: Prompt, answers: Mapping[str, str]) -> str:
+        return "" if self._settle(tx, prompt, "answered", person, to_json(answers), typed=True) else ALREADY_CLOSED
+
     def question_answered_by(
         self, tx: Tx, questions: Sequence[Prompt], message: Message, sent_at: float, route: Route | None
     ) -> Prompt | None:
@@ -116,7 +119,7 @@ class Decisions:
         outcome = {
             "approved": f"✓ {'Released' if isinstance(prompt.request, Escalation) else 'Approved'} by {name}.",
             "rejected": f"✗ Rejected by {name}.",
-            "answered": f"✓ {name}: {text}",
+            "answered": f"✓ {name}: {'sent' if isinstance(prompt.request, Question) and prompt.request.form else text}",
             "expired": "Expired without an answer.",
         }[how]
         if not self._desk.close(tx, prompt, how, person, outcome):

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from chatagents.domain.adapter import Adapter, DeliveryError
 from chatagents.domain.address import Spot
 from chatagents.domain.events import Arrived, Directory, Event, Filled, Message, Moved, News, Resume, Tap, unattended
-from chatagents.domain.prompts import Asking, Prompt
+from chatagents.domain.prompts import Asking, Prompt, Question
 from chatagents.domain.secrets import Secrets
 from chatagents.domain.steps import Fault
 from chatagents.media.reader import Reader
@@ -187,7 +187,7 @@ class Orchestrator:
         result = await self._database.insist(lambda tx: self._reception.tap(tx, entry, event, journal))
         note = result if isinstance(result, str) else ""
         if isinstance(event, Tap):
-            if isinstance(result, Prompt) and isinstance(result.request, Asking):
+            if isinstance(result, Prompt) and isinstance(result.request, Asking | Question) and result.request.form:
                 try:
                     await adapter.open_form(event, result.id, result.request.form)
                 except DeliveryError as error:

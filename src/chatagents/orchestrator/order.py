@@ -19,7 +19,7 @@ from chatagents.domain.events import Command, Message, command_in
 from chatagents.domain.forms import Field, Form
 from chatagents.domain.prompts import Asking, Menu, Proposal
 from chatagents.domain.text import one_line
-from chatagents.orchestrator.cards import LONGEST_LABEL
+from chatagents.orchestrator.cards import LONGEST_LABEL, OPEN_FORM
 from chatagents.orchestrator.core import Visit
 from chatagents.orchestrator.desk import WEEK
 from chatagents.orchestrator.roster import Roster
@@ -36,7 +36,7 @@ MOST_BUTTONS = 24
 FORM_LIFETIME, PROPOSAL_LIFETIME = 3600, 86400
 IN_PLACE = -1
 """As `Command.replaces` on a button: whichever message the button turns out to be on."""
-APPLY, CANCEL, ADD_NOTE, SKIP, OPEN_FORM = "Apply", "Cancel", "Add a note", "Skip", "Open the form"
+APPLY, CANCEL, ADD_NOTE, SKIP = "Apply", "Cancel", "Add a note", "Skip"
 NOTE = Field("note", "Why are you making this change?", hint="It is kept with the version.")
 ATTACHED, SEALED = "attached files", "sealed"
 """Answers that no field gives: the files that came with a command, and its words if they may hold a secret."""

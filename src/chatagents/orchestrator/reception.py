@@ -49,6 +49,8 @@ class Reception:
         # A card that was shown again elsewhere is answered where it was tapped.
         spot = prompt.spot if prompt.spot.address.room == event.spot.address.room else event.spot.in_private()
         visit = Visit(self._core, tx, entry, journal, person, replace(spot, origin=None))
+        if isinstance(prompt.request, Question) and prompt.request.form:
+            return self._core.decisions.fill(tx, person, prompt, event.answers) if isinstance(event, Filled) else prompt
         if isinstance(event, Filled):
             return self._commander.fill(visit, prompt, event.answers)
         if event.at_home:
@@ -129,7 +131,9 @@ class Reception:
         question, was_sealed, message = None, bool(message.sealed and not command), opened(self._core, message)
         if not (command or message.revises):
             waiting = prompts.open_for(tx, person.id, Question, Asking)
-            questions = [prompt for prompt in waiting if isinstance(prompt.request, Question)]
+            questions = [
+                prompt for prompt in waiting if isinstance(prompt.request, Question) and not prompt.request.form
+            ]
             question = self._core.decisions.question_answered_by(tx, questions, message, visit.entry.at, route)
             form = next((prompt for prompt in waiting if takes_typing(prompt, spot)), None)
             if form and tx.now > form.opened_at + FORM_LIFETIME:
@@ -204,7 +208,7 @@ class Reception:
         if not self._may_go_on(visit, agent, terms):
             return None
         if visit.spot.origin and task.trigger in FROM_CHAT:
-            visit.stick_to(routing.Choice(agent, terms, chosen=not task.may_hand_back))
+            visit.stick_to(routing.Choice(agent, terms, chosen=not (task.may_hand_back or agent.steps)))
         return visit.begin(agent, terms, task.text)
 
     def _resume(self, visit: Visit, record: runs.Record) -> Run | None:

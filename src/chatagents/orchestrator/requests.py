@@ -9,6 +9,8 @@ from chatagents.domain.text import not_the_service, one_line, shorten
 
 TRANSCRIPT = "🎤 "
 LONGEST_QUOTE = 8000
+NO_INPUT = "(Started by hand, with no input. Do what your briefing says.)"
+_ONLY_FILES, _ONLY_A_MENTION = "(They sent this with no message.)", "(They mentioned you and wrote nothing else.)"
 _NOTES = "\n\n"
 
 
@@ -25,16 +27,26 @@ def _quoted(said: Said) -> str:
 def request_text(message: Message, text: str, person: Person) -> str:
     if not text:
         has_files = message.enclosed and message.enclosed.files
-        text = "(They sent this with no message.)" if has_files else "(They mentioned you and wrote nothing else.)"
+        text = _ONLY_FILES if has_files else _ONLY_A_MENTION
     notes = [f"They also sent {each.name}, which could not be read." for each in message.attachments]
     notes += [f"This is a reply. {_quoted(message.quote)}"] if message.quote else []
     text = not_the_service(text if message.spot.address.direct else f"[{person.name}] {text}")
     return _NOTES.join([text, *notes])
 
 
+def _without_notes(request: str) -> str:
+    return re.split(f"{_NOTES}(?=They also sent |This is a reply\\. )", request)[0]
+
+
 def own_words(request: str) -> str:
     """What the person said in a request, without their name and the notes on it."""
-    return re.sub(r"^\[[^\]]*\] ", "", re.split(f"{_NOTES}(?=They also sent |This is a reply\\. )", request)[0])
+    return re.sub(r"^\[[^\]]*\] ", "", _without_notes(request))
+
+
+def bare_words(request: str, person: Person) -> str:
+    """The same for a workflow, whose input may be empty, or begin with a bracket of its own."""
+    text = _without_notes(request).removeprefix(f"[{person.name}] ")
+    return "" if text in (NO_INPUT, _ONLY_FILES, _ONLY_A_MENTION) else text
 
 
 def unread_in(thread: Sequence[Said], known: Sequence[str]) -> list[Said]:

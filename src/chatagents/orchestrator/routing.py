@@ -60,7 +60,12 @@ def choose(
     ):
         agent = roster.agents.get(slug or "")
         chosen = bool(sticky and sticky.agent == slug and sticky.chosen)
-        if agent and (chosen or agent is not roster.orchestrator) and is_candidate(roster, agent, person, request):
+        # A workflow has no talk to go on with, and would start again.
+        if (
+            agent
+            and (chosen or not (agent is roster.orchestrator or agent.steps))
+            and is_candidate(roster, agent, person, request)
+        ):
             return give_to(roster, agent, person, request, reason, chosen)
     eligible, place = candidates(roster, person, request), request.spot.address
     if len(eligible) < 2:

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterable, Sequence
 from functools import partial
+from typing import Any
 
 from chatagents.domain.adapter import DeliveryError
 from chatagents.domain.agent import Agent
@@ -20,7 +21,7 @@ from chatagents.orchestrator.commander import Commander
 from chatagents.orchestrator.core import Visit
 from chatagents.orchestrator.endings import conclude, speak
 from chatagents.orchestrator.live import Live, Unseen
-from chatagents.orchestrator.requests import thread_text, unread_in
+from chatagents.orchestrator.requests import bare_words, thread_text, unread_in
 from chatagents.runtime.models.interface import Draft
 from chatagents.runtime.run import Journal, Run
 from chatagents.runtime.stage import Background
@@ -95,16 +96,35 @@ class Turn:
         return await self._journal.database.insist(lambda tx: self._commander.relay(self._visit(tx, run), command))
 
     def reports(self, run: Run) -> Sequence[Agent]:
-        return self._eligible(
+        return self.eligible(
             run, (agent for agent in self._core.roster.specialists if agent.reports_to == run.agent.slug)
         )
 
     def chain(self, run: Run) -> Sequence[Agent]:
         roster, slug = self._core.roster, run.agent.slug
         above = roster.above(slug)
-        return self._eligible(
+        return self.eligible(
             run, (each for each in roster.specialists if each.slug in above or slug in roster.above(each.slug))
         )
+
+    def has_forms(self, run: Run) -> bool:
+        return self._adapter.has_forms and bool(run.assignment.spot.user)
+
+    def given_to_steps(self, run: Run) -> dict[str, Any]:
+        person, text = run.person, run.all(Input)[0].text
+        if run.assignment.trigger in (*FROM_CHAT, "manual"):
+            text = bare_words(text, person)
+        facts = {
+            **self._core.roster.rules.profile(person),
+            "name": person.name,
+            "id": person.handles[0],
+            "teams": sorted(person.teams),
+        }
+        return {
+            "input": text,
+            "person": facts,
+            "today": f"{self._core.local(self._journal.database.clock.now()):%Y-%m-%d}",
+        }
 
     async def owner(self, agent: Agent) -> Person | None:
         if (handle := agent.owner) is None:
@@ -119,7 +139,7 @@ class Turn:
 
     def routing_tools(self, run: Run) -> Sequence[Tool]:
         # Passing a request on drops this run from the history, and the next agent would do its work again.
-        if any(isinstance(step, Intent | Decision | Delegated) for step in run.steps):
+        if run.agent.steps or any(isinstance(step, Intent | Decision | Delegated) for step in run.steps):
             return []
         if options := self._options(run):
             return [routing.route_to(options)]
@@ -165,7 +185,7 @@ class Turn:
         else:
             self._journal.also(lambda tx: self._core.desk.ask(tx, run, request))
 
-    def _eligible(self, run: Run, agents: Iterable[Agent]) -> list[Agent]:
+    def eligible(self, run: Run, agents: Iterable[Agent]) -> list[Agent]:
         roster, place, caller = self._core.roster, run.assignment.spot.address, self.current(run.agent)
         return [agent for agent in agents if not obstacle(roster, agent, run.person, place, caller)]
 
@@ -186,7 +206,7 @@ class Turn:
 
     async def _read_thread(self, run: Run) -> None:
         spot = run.assignment.spot.origin or run.assignment.spot
-        asked = run.assignment.trigger in FROM_CHAT
+        asked = run.assignment.trigger in FROM_CHAT and not run.agent.steps
         if not (spot.within and asked) or any(isinstance(step, Context | Reply) for step in run.steps):
             return
         known = [past.steps[0].message for past in run.history.runs if isinstance(past.steps[0], Input)]

@@ -11,7 +11,9 @@ from chatagents.domain.prompts import Approval
 from chatagents.domain.secrets import Secrets
 from chatagents.domain.steps import Call, CallStep, Decision, Fault, Intent, Reply, Result
 from chatagents.domain.text import not_the_service, shorten, storable
+from chatagents.domain.tool_names import DELIVERING_TOOLS
 from chatagents.runtime.arguments import checked
+from chatagents.runtime.permissions import Permission
 from chatagents.runtime.run import Run
 from chatagents.runtime.stage import Stage
 from chatagents.runtime.toolbox import Toolbox
@@ -21,6 +23,7 @@ from chatagents.store.transaction import to_json
 
 LONGEST_RESULT = 50_000
 OVER_STEP_LIMIT = "Not run: the limit on tool calls for this answer is reached."
+NOT_IN_A_TEST = "(not run in a test)"
 
 log = logging.getLogger(__name__)
 
@@ -29,10 +32,10 @@ class Gate:
     def __init__(self, toolbox: Toolbox, secrets: Secrets) -> None:
         self._toolbox, self._secrets = toolbox, secrets
 
-    async def take(self, run: Run, call: Call, stage: Stage) -> Outcome | None:
-        """Give the call its result, or return the outcome that comes first."""
+    async def take(self, run: Run, call: Call, stage: Stage, own: Tool | None = None) -> Outcome | None:
+        """Give the call its result, or return the outcome that comes first. An `own` tool needs no grant."""
         try:
-            result, ok = await self._attempt(run, call, stage), True
+            result, ok = await self._attempt(run, call, stage, own), True
         except ToolError as error:
             result, ok = str(error), False
         except UnknownOutcomeError as error:
@@ -49,24 +52,28 @@ class Gate:
         await run.journal.commit()
         return None
 
-    async def _attempt(self, run: Run, call: Call, stage: Stage) -> str | Outcome:
+    async def _attempt(self, run: Run, call: Call, stage: Stage, own: Tool | None) -> str | Outcome:
         trail = run.trail(call.id)
         if trail and isinstance(trail[-1], Intent):
             raise UnknownOutcomeError("the service stopped during the call")
         decisions = {step.verdict: step for step in trail if isinstance(step, Decision)}
         if refusal := decisions.get("rejected") or decisions.get("expired"):
             return Declined(call.tool, refusal)
-        if [each.id for reply in run.all(Reply) for each in reply.calls].index(call.id) >= run.agent.max_steps:
+        calls = () if run.agent.steps else [each.id for reply in run.all(Reply) for each in reply.calls]
+        if call.id in calls[run.agent.max_steps :]:
             raise ToolError(OVER_STEP_LIMIT)
-        if (tool := self._toolbox.offered(run, stage).get(call.tool)) is None:
+        if (tool := own or self._toolbox.offered(run, stage).get(call.tool)) is None:
             raise ToolError(f"Refused: you have no tool named {call.tool}.")
         use = Use(
             run, stage, call.id, await asyncio.to_thread(checked, call.arguments, tool.schema), _idempotency_key(trail)
         )
         if tool.weighed:
             tool = await self._within_limits(tool, use, tool.weighed(tool, use), has_acted=False)
-        if (found := self._toolbox.permission(run, stage, tool)).level == "deny":
+        found = Permission("allow", "") if own else self._toolbox.permission(run, stage, tool)
+        if found.level == "deny":
             raise ToolError(f"Refused: {found.reason}.")
+        if run.top.assignment.is_test and (tool.writes or tool.name in DELIVERING_TOOLS):
+            return NOT_IN_A_TEST
         # The settings may have changed a default while the card waited. What was approved is what was shown.
         approved = "approved" in decisions and decisions["approved"].text == storable(to_json(use.arguments))
         if (tool.warning or found.asks(use.arguments)) and not approved:

@@ -2,8 +2,9 @@
 
 import asyncio
 import hashlib
+import importlib
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import aiohttp
@@ -27,7 +28,7 @@ from chatagents.runtime.run import Run
 from chatagents.runtime.stage import Background, Stage
 from chatagents.runtime.summary import condense
 from chatagents.runtime.toolbox import Source, Toolbox
-from chatagents.runtime.tools.delegate import DELEGATE, delegate_tool
+from chatagents.runtime.tools.delegate import DELEGATE, Delegator
 from chatagents.runtime.tools.tool import Tool
 from chatagents.runtime.transcript import fitted, tokens_in
 from chatagents.settings.rules import Rules
@@ -52,17 +53,19 @@ class Runtime:
         alerts: Alerts,
         secrets: Secrets,
         session: aiohttp.ClientSession,
+        agents: Callable[[], Mapping[str, Agent]],
     ) -> None:
         self.providers, self.ledger, self.alerts, self.session = providers, ledger, alerts, session
-        delegate = delegate_tool(self.advance, lambda: rules().settings.limits.delegation_depth)
-        self.toolbox = Toolbox([*tools, delegate], sources, rules, session)
+        self._rules = rules
+        self._delegator = Delegator(self.advance, lambda: rules().settings.limits.delegation_depth, agents)
+        self.toolbox = Toolbox([*tools, self._delegator.to_reports], [*sources, self._delegator], rules, session)
         self._models = ModelCaller(providers, rules, ledger, alerts, secrets)
         self._gate = Gate(self.toolbox, secrets)
 
     async def advance(self, run: Run, stage: Stage) -> Outcome:
         """Take the run as far as it can go. The caller saves the journal along with what it does next."""
         try:
-            outcome = await self._loop(run, stage)
+            outcome = await self._ready(run, stage) or await (self._walk if run.agent.steps else self._loop)(run, stage)
         except OverBudgetError as error:
             outcome = error.outcome
         except PastBoundError as error:
@@ -73,14 +76,24 @@ class Runtime:
         run.end_with(outcome)
         return outcome
 
-    async def _loop(self, run: Run, stage: Stage) -> Outcome:
+    async def _ready(self, run: Run, stage: Stage) -> Outcome | None:
         if stage.current(run.agent).role == "none":
             return Failed(f"{run.agent.title} has no role, so it can't work until an admin gives it one.")
         if outcome := _refused_spending(run) or await stage.halt(run):
             return outcome
+        await self.toolbox.prepare(run, stage)
+        return None
+
+    async def _walk(self, run: Run, stage: Stage) -> Outcome:
+        await asyncio.to_thread(importlib.import_module, "chatagents.runtime.workflow.runner")
+        from chatagents.runtime.workflow.record import Record
+        from chatagents.runtime.workflow.runner import Runner
+
+        return await Runner(Record(run, stage, self._gate, self._models), self._delegator, self._rules).outcome()
+
+    async def _loop(self, run: Run, stage: Stage) -> Outcome:
         withhold_from_history(run, stage.is_exposed(run))
         await condense(run, self._models)
-        await self.toolbox.prepare(run, stage)
         if run.open_calls():  # Its tools depend on its background, which a resumed run has not looked at yet.
             await stage.background(run)
         while True:

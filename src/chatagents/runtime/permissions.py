@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from chatagents.domain.agent import ASK_IF, Agent
 from chatagents.domain.conditions import may_hold
+from chatagents.domain.workflow import TOOL_PREFIX
 from chatagents.runtime.tools.tool import Tool
 from chatagents.settings.rules import READS, WRITES, Rules
 
@@ -26,7 +27,7 @@ class Permission:
 def permission(rules: Rules, agent: Agent, tool: Tool, *, implied: bool = False, exposed: bool = False) -> Permission:
     """An `implied` tool needs no grant. `exposed` means that guests or people from outside can read."""
     granted_as = next((name for name in tool.names if name in agent.tools), None)
-    implied |= bool(tool.implied_by and tool.implied_by(agent))
+    implied |= bool(tool.implied_by and tool.implied_by(agent)) or tool.name in agent.step_tools
     grant = agent.tools[granted_as] if granted_as else "default" if implied else None
     if refusal := _refusal(rules, agent, tool, grant, granted_as, exposed):
         return Permission("deny", refusal)
@@ -50,6 +51,8 @@ def _refusal(
         return "it is switched off for everyone"
     if grant in (None, "deny"):
         return "its grant says so" if grant else "it is not granted"
+    if tool.connection and (granted_as or "").startswith(TOOL_PREFIX):  # Any owner can grant such a name.
+        return f"names that begin with {TOOL_PREFIX} are kept for workflows"
     if borrowed and rules.offers.keys().isdisjoint(tool.names):
         return "it is no longer offered to members"
     if not role_permits(rules.roles.get(agent.role, ()), tool):

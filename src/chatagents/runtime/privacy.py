@@ -1,5 +1,6 @@
 """Keeps what a run has read in private from reaching others: by a shared history, or a web address."""
 
+import json
 import re
 from collections.abc import Iterator
 from typing import Any
@@ -37,7 +38,7 @@ def has_read_private(run: Run) -> bool:
 
 def is_composed(run: Run, address: str) -> bool:
     """Whether it stands nowhere in the person's words, the briefing, or a page that was fetched."""
-    texts = [each.agent.briefing for each in run.lineage()]
+    texts = [f"{each.agent.briefing} {json.dumps(each.agent.steps)}" for each in run.lineage()]
     for each in run.lineage():
         steps = list(_steps(each))
         fetches = {

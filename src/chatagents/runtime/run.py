@@ -101,7 +101,13 @@ class Run:
         return [step for step in self.steps if isinstance(step, kind)]
 
     def trail(self, call: str) -> list[CallStep]:
-        return [step for step in self.steps if isinstance(step, CallStep) and step.call == call]
+        found = []
+        for step in reversed(self.steps):  # Only back to the call itself, or a long run would slow down as it goes.
+            if isinstance(step, CallStep) and step.call == call:
+                found.append(step)
+            elif isinstance(step, Reply) and any(each.id == call for each in step.calls):
+                break
+        return found[::-1]
 
     def open_calls(self) -> list[Call]:
         done = {result.call for result in self.all(Result)}
@@ -221,7 +227,7 @@ class Journal:
 
     def _status_of(self, run: Run) -> Unit[None]:
         status, usage = run.status, run.usage
-        in_history = not (run.caller or run.assignment.muted or status in ("passed", "paused"))
+        in_history = not (run.caller or run.assignment.muted or run.agent.steps or status in ("passed", "paused"))
         # The chat goes on beside unattended work, and should not see it half done.
         in_history &= not (run.assignment.cause and (status == "running" or run.assignment.is_quiet))
         return lambda tx: runs.save(

@@ -1,8 +1,8 @@
 """What a run needs from the world around it. The orchestrator provides it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from chatagents.domain.agent import Agent
 from chatagents.domain.events import Command
@@ -44,6 +44,14 @@ class Stage(Protocol):
 
     def reports(self, run: Run) -> Sequence[Agent]:
         """The agents that report to this one and may act for the same person in the same place."""
+
+    def eligible(self, run: Run, agents: Iterable[Agent]) -> Sequence[Agent]:
+        """Those that may be its sub-agents for this person in this place."""
+
+    def has_forms(self, run: Run) -> bool: ...
+
+    def given_to_steps(self, run: Run) -> dict[str, Any]:
+        """The variables that a workflow begins with."""
 
     def chain(self, run: Run) -> Sequence[Agent]:
         """The same for all the agents above and below it."""

@@ -88,7 +88,7 @@ class Toolbox:
 
     def _candidates(self, run: Run, stage: Stage) -> Iterable[Tool]:
         agent, by_grant = stage.current(run.agent), self._by_grant()
-        for name in (*agent.tools, *stage.implied_tools(run)):
+        for name in (*agent.tools, *sorted(agent.step_tools), *stage.implied_tools(run)):
             yield from by_grant.get(name, ())
         yield from (tool for tool in self._self_implied if tool.implied_by and tool.implied_by(agent))
         for source in self._sources:

@@ -6,11 +6,12 @@ from typing import Literal
 from msgspec import Struct
 from sqlalchemy import bindparam, case, delete, func, select, update
 
-from chatagents.domain.text import storable
+from chatagents.domain.text import shorten, storable
 from chatagents.store.tables import holdings
 from chatagents.store.transaction import Statement, Tx, binds, inserting
 
 Kind = Literal["memory", "file", "work", "report"]
+LONGEST_REPORT, MOST_REPORTS = 3000, 30
 
 _this = holdings.c.id == bindparam("holding")
 _of_agent = holdings.c.agent_id == bindparam("agent")
@@ -60,6 +61,12 @@ class Holding(Struct, frozen=True):
 def add(tx: Tx, agent: int, scope: str, kind: Kind, name: str, body: str, person: int) -> int:
     values = {"name": name, "body": storable(body), "size": len(body), "pinned": 0, "person_id": person, "at": tx.now}
     return int(tx.value(_ADD, agent_id=agent, scope=scope, kind=kind, **values))
+
+
+def add_report(tx: Tx, agent: int, scope: str, author: str, text: str, person: int) -> None:
+    add(tx, agent, scope, "report", author, shorten(text, LONGEST_REPORT), person)
+    for old in of_agent(tx, agent, [scope], "report")[:-MOST_REPORTS]:
+        drop(tx, old)
 
 
 def get(tx: Tx, holding: int) -> Holding | None:

@@ -103,7 +103,15 @@ class Postman:
             await core.database.insist(partial(core.runtime.alerts.sound, key=key, text=note, lapses=True))
             return False
         event = "\n".join(
-            [f"A mail from {mail.sender}", f"Subject: {mail.subject}", "", text, *reading.spoken, *reading.problems]
+            [
+                "A mail:",
+                f"From: {mail.sender}",
+                f"Subject: {mail.subject}",
+                "",
+                text,
+                *reading.spoken,
+                *reading.problems,
+            ]
         )
 
         def queue(tx: Tx) -> None:

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from chatagents.domain import scopes
 from chatagents.domain.outcomes import Answered, Failed, Outcome, OutOfBudget
 from chatagents.domain.steps import Cause
-from chatagents.domain.text import one_line, shorten
+from chatagents.domain.text import one_line
 from chatagents.domain.triggers import MOST_HAND_OFFS
 from chatagents.orchestrator.access import is_private_in, may_manage
 from chatagents.orchestrator.core import Core, Visit
@@ -18,8 +18,6 @@ from chatagents.triggers.automations import Automations
 from chatagents.triggers.deliveries import Deliveries
 from chatagents.triggers.starting import BlockedError, Post, Starter, post_of
 
-LONGEST_REPORT, MOST_REPORTS = 3000, 30
-
 
 def posts(run: Run) -> bool:
     """What a person has asked for themselves always comes back to them."""
@@ -31,7 +29,12 @@ class Outputs:
         self._core, self._starter, self._automations, self._deliveries = core, starter, automations, deliveries
 
     def ended(self, visit: Visit, run: Run, outcome: Outcome) -> None:
-        if not isinstance(outcome, Answered | Failed | OutOfBudget) or run.assignment.muted or run.agent.is_system:
+        if (
+            not isinstance(outcome, Answered | Failed | OutOfBudget)
+            or run.assignment.muted
+            or run.assignment.is_test
+            or run.agent.is_system
+        ):
             return
         tx, agent, terms = visit.tx, run.current, run.assignment
         text = outcome.text if isinstance(outcome, Answered) else outcome.sentence
@@ -81,7 +84,9 @@ class Outputs:
         )
         following = Cause(official=is_official, line=line, key=cause.key if cause else "")
         post = Post(next_agent, run.person, visit.spot)
-        self._starter.start(tx, post, f"hand-off:{run.id}:{next_agent.id}", task, "hand-off", following)
+        self._starter.start(
+            tx, post, f"hand-off:{run.id}:{next_agent.id}", text if next_agent.steps else task, "hand-off", following
+        )
 
     def _report(self, tx: Tx, run: Run, text: str) -> None:
         """Only official work goes up the hierarchy. A person's own stays in their inbox."""
@@ -90,9 +95,7 @@ class Outputs:
         owner = roster.person_by_handle(tx, agent.owner) if agent.owner and is_shared else run.person
         reader = owner if owner.id and may_manage(agent, owner) else run.person
         holder, scope = (boss.id, scopes.AGENT_WIDE) if boss else (agent.id, scopes.of_person(reader.id))
-        holdings.add(tx, holder, scope, "report", agent.title, shorten(text, LONGEST_REPORT), reader.id)
-        for old in holdings.of_agent(tx, holder, [scope], "report")[:-MOST_REPORTS]:
-            holdings.drop(tx, old)
+        holdings.add_report(tx, holder, scope, agent.title, text, reader.id)
         if not (boss or (posts(run) and reader.id == run.person.id)):
             self._core.voice.tell_person(tx, reader, f"{agent.title} has left a report in your `/inbox`.")
 

@@ -77,7 +77,9 @@ def start(core: Core, starter: Starter, tx: Tx, row: Trigger, key: str, remark: 
     post = post_of(core, tx, core.roster.by_id[row.agent], row.who, row.to, row.place)
     heading = "A reminder that you set" if row.by_agent else "A scheduled task"
     text, trigger = f"({heading}{remark}.)\n{row.text}", "reminder" if row.by_agent else "schedule"
-    entry = starter.start(tx, post, key, text, trigger, Cause(row.id, official=bool(row.name)))
+    entry = starter.start(
+        tx, post, key, row.text if post.agent.steps else text, trigger, Cause(row.id, official=bool(row.name))
+    )
     return replace(row, event=entry.id if entry else 0, run=0, last=tx.now, problem="")
 
 

@@ -108,6 +108,8 @@ class Starter:
         enclosed: Enclosed | None = None,
     ) -> Entry | None:
         text = f"{task or 'Deal with this event as your briefing says.'}\n\n{self.quoted(event)}"
+        if post.agent.steps:  # It gets the event itself, which follows a line that says what it is.
+            text = self._core.secrets.mask_typed(event.partition("\n")[2] or event)
         cause = replace(cause, official=True, alive=bool(post.agent.alive), fresh=cause.fresh and not post.agent.alive)
         if entry := self.start(tx, post, f"event:{post.agent.id}:{key}", text, trigger, cause, enclosed):
             self._recent[post.agent.id].append(tx.now)  # At once, since many units can share one commit.

@@ -14,6 +14,7 @@ from chatagents.domain.agent import Agent, Definition
 from chatagents.domain.content import Card
 from chatagents.domain.fields import MisplacedError
 from chatagents.domain.text import counted, one_line, suggest
+from chatagents.domain.workflow import TOOL_PREFIX, walk
 from chatagents.orchestrator.cards import who
 from chatagents.orchestrator.order import NOTE, STALE, ForbiddenError, Order, RefusalError
 from chatagents.settings.document import explained, located
@@ -174,8 +175,8 @@ def _check(order: Order, slug: str, agent: Agent | None, wanted: Definition) -> 
     more = len(wanted.schedules) - (len(agent.schedules) if agent else 0)
     if more > 0 and (full := no_room(order.tx, order.person, more)):
         raise RefusalError(full)
-    for other in set(wanted.on_success).difference(known, agent.on_success if agent else ()):
-        errors.insert(0, MisplacedError(f"there is no agent `{other}`. {suggest(other, known)}", "on_success"))
+    for other in _called_by(wanted).difference(known, _called_by(agent) if agent else ()):
+        errors.insert(0, MisplacedError(f"There is no agent `{other}`. {suggest(other, known)}"))
     if (signing := wanted.outputs.secret) and not (agent and agent.outputs == wanted.outputs):
         url = wanted.outputs.webhook
         if problem := order.rules.why_not(signing, url) if url or signing not in order.rules.secrets else None:
@@ -190,6 +191,11 @@ def _check(order: Order, slug: str, agent: Agent | None, wanted: Definition) -> 
         raise RefusalError(
             one_line(located(error.path, "that would make a loop." if hides_names else _for_chat(str(error))), 500)
         )
+
+
+def _called_by(agent: Definition) -> set[str]:
+    granted = (tool.removeprefix(TOOL_PREFIX) for tool in agent.tools if tool.startswith(TOOL_PREFIX))
+    return {*agent.on_success, *granted, *(step["agent"] for _, step in walk(agent.steps) if "agent" in step)}
 
 
 def _for_chat(problem: str) -> str:

@@ -2,13 +2,15 @@
 
 import difflib
 import itertools
-from collections.abc import Iterator
+import json
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from chatagents.admin import lookup
 from chatagents.domain.agent import Definition, TableGrant
 from chatagents.domain.fields import is_person
 from chatagents.domain.text import spelled_out
+from chatagents.domain.workflow import WorkflowStep, label, walk
 from chatagents.orchestrator.desk import chat_name
 from chatagents.orchestrator.order import Order
 
@@ -69,6 +71,8 @@ def _flat(order: Order, agent: Definition) -> dict[str, str]:
     for key, value in agent.model_dump(mode="json", include=set(Definition.model_fields)).items():
         if key == "channels":
             flat |= {f"in the chat {_named_chat(order, chat)}": mode for chat, mode in value.items()}
+        elif key == "steps":
+            flat[key] = steps_in_words(agent.steps)
         elif key == "tables":
             flat |= {f"tables.{table}": _ceiling(grant) for table, grant in agent.tables.items()}
         elif key in ("schedules", "automations", "webhook", "email", "alive"):
@@ -86,6 +90,18 @@ def _flat(order: Order, agent: Definition) -> dict[str, str]:
         key: "granted (a write asks first)" if key.startswith("tools.") and value == "default" else value
         for key, value in flat.items()
     }
+
+
+def steps_in_words(steps: Sequence[WorkflowStep]) -> str:
+    lines = []
+    for path, step in walk(steps):
+        indent, terms = (
+            "  " * (len(path) - 1),
+            {key: value for key, value in step.items() if key not in ("type", "steps")},
+        )
+        lines += [f"{indent}{label(path)}. {step['type']}"]
+        lines += (f"{indent}   {key}: {json.dumps(value, ensure_ascii=False)}" for key, value in terms.items())
+    return "\n".join(lines)
 
 
 def _triggers(order: Order, agent: Definition, key: str) -> dict[str, str]:

@@ -12,6 +12,7 @@ from chatagents.domain.forms import Field
 from chatagents.domain.outcomes import Concluded, Outcome
 from chatagents.domain.text import one_line
 from chatagents.domain.tool_names import MEMBERS_TOOLS
+from chatagents.domain.workflow import FIELD_TYPES, SHAPES
 from chatagents.orchestrator.order import STALE, Order, RefusalError
 from chatagents.runtime.arguments import LONGEST_ARGUMENTS
 from chatagents.runtime.tools.tool import TEXT, Tool, ToolError, Use, takes
@@ -20,10 +21,10 @@ PROPOSED = "Shown to the person. Nothing changes unless they press Apply."
 MOST_TOOLS_LISTED = 60
 
 
-def describe(order: Order, words: Words) -> None:
+def describe(order: Order, words: Words, kind: str = "agent") -> None:
     field = Field("wish", "Describe the agent that you want.", "text", "What should it do, for whom, and how?")
     wish = order.form("New agent", field, given={"wish": words.rest})["wish"]
-    _ask_builder(order, f"Draft a new agent. The person wants:\n{wish}", None)
+    _ask_builder(order, f"Draft a new {kind}. The person wants:\n{wish}", None)
 
 
 def edit(order: Order, words: Words) -> None:
@@ -56,7 +57,7 @@ def _ask_builder(order: Order, request: str, subject: Agent | None) -> None:
         *([*order.rules.settings.actions, *order.rules.settings.mcp] if order.by_admin else order.rules.offers),
     ]
     lines = [
-        f"- {name}: {one_line(tools[name].description, 100)}"
+        f"- {name}({', '.join(tools[name].schema.get('properties', ()))}): {one_line(tools[name].description, 100)}"
         for name in grantable
         if name in tools and not tools[name].group and not tools[name].implied_by and name != "close_work"
     ]
@@ -115,6 +116,18 @@ _PROPERTIES: dict[str, dict[str, Any]] = {
         "description": f"Only if asked for: tier ({', '.join(TIERS)}), temperature (0 to 1), max_steps, history, "
         "budget {usd, day_usd, month_usd}, voice, show_cost, rank, reports_to, team, status",
         "type": "object",
+    },
+    "steps": {
+        "description": "Only for a workflow: all its fixed steps, in order. "
+        "Each has `type`, and may have `output` (a name "
+        "for its value) and `if`. The types' keys, with ? for optional: "
+        + "; ".join(f"{kind}: {', '.join(keys)}" for kind, keys in SHAPES.items())
+        + ". Texts are Jinja templates over input, person.name, "
+        "today and earlier outputs; in filter, map and loop also "
+        f"item. `fields` maps names to {{type, label, choices, optional}}, with the types {', '.join(FIELD_TYPES)}. "
+        "Grant each tool that a step names. The last step's value is the answer",
+        "type": "array",
+        "items": {"type": "object"},
     },
     "note": {"description": "One line on what changed", "type": "string"},
 }

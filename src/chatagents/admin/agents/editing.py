@@ -27,7 +27,8 @@ _PARTS = {
     "outputs": Outputs.model_fields,
 }
 _FIRST = ("briefing", "description", "name", "icon", "status", "tier", "visibility", "team", "owner", "approvers")
-_TRIGGERS = {
+_BY_OWN_COMMAND = {
+    "steps": "`/workflow` changes them",
     "schedules": "`/schedule` adds and removes them",
     "automations": "`/automation` adds and removes them",
     **{key: f"`/{key}` sets it" for key in ("heartbeat", "webhook", "email", "alive")},
@@ -35,7 +36,7 @@ _TRIGGERS = {
 _SETTABLE = [
     key
     for key in dict.fromkeys([*_FIRST, *Definition.model_fields])
-    if key not in ("borrowed", "channels", "tables", *_TRIGGERS)
+    if key not in ("borrowed", "channels", "tables", *_BY_OWN_COMMAND)
 ]
 FIELDS = [name for key in _SETTABLE for name in ([f"{key}.{part}" for part in _PARTS[key]] if key in _PARTS else [key])]
 _TEXTS = ("briefing", "description", "examples", "mandate.owns", "mandate.alone", "mandate.escalate")
@@ -56,7 +57,7 @@ _ELSEWHERE = {
     "slug": "`/agent copy` makes one with another",
     "channels": "`/bind` and `/unbind` change them",
     "tables": "`/tables` grants them",
-    **_TRIGGERS,
+    **_BY_OWN_COMMAND,
 }
 _UNSET = ("default", "clear", "unset", "none", "nobody", "-")
 

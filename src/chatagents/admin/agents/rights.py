@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from chatagents.domain.agent import ASK_IF, Definition
 from chatagents.domain.tool_names import BUILTIN_TOOLS, MEMBERS_TOOLS
 from chatagents.domain.triggers import Aim
+from chatagents.domain.workflow import TOOL_PREFIX, walk
 from chatagents.runtime.tools.tool import Tool
 from chatagents.settings.rules import Rules
 from chatagents.store.agents import Fields
@@ -51,6 +52,9 @@ def within_an_owners_rights(
             keep("visibility" if key == "audience" else key)
     if "owner" in refused or "team" in refused or "visibility" in refused:
         fields["visibility"] = was.audience
+    # An approval step is a limit like any other, and so is the order of the steps around it.
+    if was.steps != wanted.steps and not untouched and any(step["type"] == "approval" for _, step in walk(was.steps)):
+        keep("steps")
     if was.channels and was.status == "archived" != wanted.status:  # It would take its chats back.
         keep("status")
     if not (untouched or was.role in (wanted.role, "worker") or wanted.role == "none"):
@@ -73,7 +77,7 @@ def within_an_owners_rights(
     for name in {**was.tools, **wanted.tools}:
         group = rules.settings.server_of(name) or (tools[name].group if name in tools else "")
         is_offered = was.audience == "personal" and not rules.offers.keys().isdisjoint((name, group))
-        borrows = name not in MEMBERS_TOOLS and (name in was.borrowed or (name not in was.tools and is_offered))
+        borrows = not _is_for_members(name) and (name in was.borrowed or (name not in was.tools and is_offered))
         if not (borrows or _may_regrant(name, group, was, wanted, tools.get(name), untouched)):
             keep("tools", name)
         borrowed += [name] * (borrows and name in wanted.tools)
@@ -101,13 +105,17 @@ def _triggers_beyond(was: Definition, wanted: Definition, own_places: Sequence[s
     return [key for key in dict.fromkeys(found) if key not in ADMINS_ONLY]
 
 
+def _is_for_members(tool: str) -> bool:
+    return tool in MEMBERS_TOOLS or tool.startswith(TOOL_PREFIX)
+
+
 def _may_regrant(
     name: str, group: str, was: Definition, wanted: Definition, tool: Tool | None, untouched: bool
 ) -> bool:
     old, new = was.tools.get(name), wanted.tools.get(name)
     if old == new or new == "deny":
         return True
-    if name in MEMBERS_TOOLS and (untouched or (old or was.tools.get(group)) in (None, "allow", "default")):
+    if _is_for_members(name) and (untouched or (old or was.tools.get(group)) in (None, "allow", "default")):
         return True
     # Without its own grant a tool may fall back on a wider one, or be added again with none of its limits.
     falls_back = name in BUILTIN_TOOLS or (group != name and group in wanted.tools)

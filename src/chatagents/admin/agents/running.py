@@ -13,10 +13,8 @@ from chatagents.domain.steps import Assignment
 from chatagents.orchestrator.access import Obstacle, explain, may_manage, may_see, obstacle
 from chatagents.orchestrator.desk import chat_name
 from chatagents.orchestrator.order import Next, Order
-from chatagents.orchestrator.requests import request_text
+from chatagents.orchestrator.requests import NO_INPUT, request_text
 from chatagents.orchestrator.routing import Choice
-
-NO_INPUT = "(Started by hand, with no input. Do what your briefing says.)"
 
 
 def command(order: Order) -> Next:

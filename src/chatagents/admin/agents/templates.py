@@ -19,6 +19,7 @@ _COMPANY = "templates"
 _LEFT_BEHIND = (
     *("status", "owner", "team", "sub_team", "visibility", "allowed", "barred"),
     *("channels", "reports_to", "secrets", "bot", "borrowed", "tables"),
+    *("schedules", "webhook", "email", "automations", "alive", "on_success", "outputs"),
 )
 
 

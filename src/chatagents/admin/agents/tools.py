@@ -14,6 +14,7 @@ from chatagents.domain.agent import ASK_IF, Agent
 from chatagents.domain.content import Card
 from chatagents.domain.forms import Field
 from chatagents.domain.tool_names import BUILTIN_TOOLS, MEMBERS_TOOLS, RESERVED, TABLE_TOOLS
+from chatagents.domain.workflow import TOOL_PREFIX
 from chatagents.orchestrator.order import Next, Option, Order, RefusalError
 from chatagents.runtime.permissions import permission
 from chatagents.runtime.tools.tool import Tool
@@ -63,7 +64,8 @@ def _tools(order: Order, agent: Agent | None = None) -> Mapping[str, Tool]:
         if name not in RESERVED and (order.by_admin or not offers.keys().isdisjoint(tool.names))
     ]
     builtin = BUILTIN_TOOLS if order.by_admin else (*MEMBERS_TOOLS, *offers)
-    return {name: tools[name] for name in (*own, *connected, *builtin) if name in tools}
+    workflows = [TOOL_PREFIX + each.slug for each in lookup.known_agents(order) if each.steps]
+    return {name: tools[name] for name in (*own, *connected, *builtin, *workflows) if name in tools}
 
 
 def _effect(order: Order, agent: Agent, tool: Tool) -> tuple[str, str]:

@@ -84,6 +84,12 @@ class Trail:
                     yield f"CONTEXT USED\n{earlier}" + f", and:\n{text}" * bool(text)
                 case Summary(model, usage):
                     yield f"SUMMARISED by {model}, {usage.cost}"
+                case Reply(model="", calls=calls_made):
+                    asked = (
+                        f"{call.id.rpartition('~')[0].upper()}\n→ {call.tool} {shorten(call.arguments, longest)}"
+                        for call in calls_made
+                    )
+                    yield "\n".join(asked) or f"OUTPUT\n{text}"
                 case Reply():
                     heading = f"{'MODEL' if step.calls else 'OUTPUT'} ({step.model}, {step.seconds:.1f} s, "
                     calls = (f"→ {call.tool} {shorten(call.arguments, longest)}" for call in step.calls)
