@@ -313,8 +313,9 @@ async def test_names_are_found_without_their_accents_and_punctuation(office):
 async def test_every_template_is_usable_as_it_comes(office):
     office.agent("first")
     await office.start()
-    assert len(built_in()) == 12
-    for slug, fields in built_in().items():
+    talking = {slug: fields for slug, fields in built_in().items() if "steps" not in fields}
+    assert len(talking) == 12
+    for slug, fields in talking.items():
         card = await office.alice.applies(f"/agent new {slug}")
         await office.alice.asks(f"/ask {slug} hi", f"{fields['icon']} {fields['name']}.*Re: hi")
         request = office.model.requests[-1]

@@ -1,6 +1,8 @@
 """Workflows: fixed steps, with people in the loop."""
 
+import contextlib
 import re
+import sqlite3
 
 import pytest
 from aiohttp import web
@@ -153,6 +155,7 @@ async def test_a_tool_step_obeys_grants_as_they_are_now(office):
         (step("format", template="{{ orders "), "can't be read"),
         (step("format", template="{% set a = 1 %}"), "only expressions"),
         (step("format", template="x", if_="{{ input }} > 5"), "one expression"),
+        (step("format", template="Thanks") | {"all done": None}, "text with a comma"),
         (step("user_form", fields={"a": "nubmer"}), "`nubmer`.*number"),
     ],
 )
@@ -165,12 +168,26 @@ async def test_a_mistake_is_reported_when_it_is_saved(office, wrong, cause):
 TEMPLATES = {
     "{{ input }}!": r"\{\{ 7 \* 7 \}\}!",
     "{{ input.__class__ }}!": "unsafe",
-    "{{ '{0.__class__}'.format(input) }}!": "stopped at step",
+    "{{ '{:>50000000}'.format(1) | length }}!": "unsafe",
+    "{{ '%080000000d' is odd }}!": "not a number",
+    "{% for a in [input] %}" + "{% for a in [a~a~a~a~a~a~a~a~a~a] %}" * 7 + "{% endfor %}" * 8: "larger than",
+    "{% for a in [input] %}"
+    + "{% for a in [[a,a,a,a,a,a,a,a,a,a]] %}" * 9
+    + "{{ a }}"
+    + "{% endfor %}" * 10: "larger than",
+    "{{ 1 | round(-400000000) }}!": "0!",
+    "{{ '9007199254740993' | int }}!": "9007199254740993!",
+    "{{ none | default('x') ~ none ~ none | upper }}!": "x!",
+    "{{ input | dictsort }}": "stopped at step 1",
+    "{{ input > 1 }}": "makes a number",
+    (
+        "{{ ['1', 2.5] | sum }} {{ input.strip().split() | length }} {{ [1, 2, 3] | select('odd') | list }}!"
+    ): r"3.5 5 \[1, 3\]!",
     "{{ input.center(99999999999) }}!": "unsafe",
     "{{ input * 99999999999 }}!": "two numbers",
     "{{ input" + " | replace('', input)" * 9 + " }}!": "larger than",
     "{% for a in input %}" * 9 + "{% endfor %}" * 9: "longer than 2 seconds",
-    "{{ input | int }}!": "could not convert",
+    "{{ input | int }}!": "is not a number",
     "{{ person.salary }}": "no attribute 'salary'",
     "{{ 1 / 0 }}": "division by zero",
     "{{ {'items': 3}.items + 1 }}!": "4!",
@@ -304,3 +321,45 @@ async def test_the_starter_works_with_no_model_and_the_examples_run(team):
             await member.asks(answer, expecting)
         await member.say("Lunch")
     await member.picks(await member.sees("claims 12.50 for meals"), "Approve", "Approved: 12.50 for Lunch")
+
+
+async def test_steps_keep_to_the_role_the_switches_and_the_token_budget(office):
+    office.agent("clerk")
+    office.agent("calling", steps=[step("llm", agent="clerk", prompt="Go")])
+    office.agent("reading", role="reader", steps=[step("inbox", text="x")])
+    office.agent(
+        "talking", budget={"tokens": 1000}, steps=[step("loop", over=[1, 2, 3], steps=[step("llm", prompt="Go")])]
+    )
+    await office.start()
+    await office.admin.applies("/tools off delegate")
+    await office.alice.asks("/run calling", "switched off")
+    await office.alice.asks("/run reading", "role reader")
+    office.model.otherwise = lambda request: says("Long.", usage=(600, 1))
+    await office.alice.asks("/run talking", "spent its token budget")
+    assert len(office.model.requests) == 2
+
+
+async def test_no_does_not_hold_and_a_test_goes_on_past_a_writes_result(office):
+    steps = [
+        step("user_choice", question="Twice?", choices=["Yes", "No"], output="twice"),
+        step("tool", tool="refund", args={"order": "B"}, if_="twice"),
+        step("tool", tool="refund", args={"order": "A"}, output="paid"),
+        step("format", template="{{ paid.refunded }}"),
+        step("format", template="The end"),
+    ]
+    office.agent("flow", steps=steps, tools={"refund": "allow"})
+    await office.start()
+    card = await office.admin.asks("/workflow test flow", "Twice")
+    await office.admin.picks(card, "No", "skipped.*not testable.*The end")
+
+
+async def test_rows_are_never_cut_short_in_silence(office):
+    with contextlib.closing(sqlite3.connect(path := office.folder / "shop.db")) as shop, shop:
+        shop.execute("CREATE TABLE orders (id INTEGER PRIMARY KEY)")
+        shop.executemany("INSERT INTO orders VALUES (?)", ((number,) for number in range(80)))
+    office.settings["tables"] = {"orders": {"database": f"sqlite:///{path}"}}
+    query = step("tool", tool="query_table", args={"table": "orders", "limit": "{{ input | int }}"}, output="rows")
+    office.agent("flow", tables=["orders"], steps=[query, step("format", template="{{ rows | sum(attribute='id') }}!")])
+    await office.start()
+    await office.alice.asks("/run flow 4", "6!")
+    await office.alice.asks("/run flow 100", "More rows match than the 50")

@@ -33,7 +33,7 @@ class Form(Struct, frozen=True, omit_defaults=True):
 def as_number(typed: str) -> float:
     """Takes $5, 1,000 and 0,5."""
     text = typed.strip(QUOTES + "$€£ ").rstrip(".")
-    text = text.replace(",", "") if re.fullmatch(r"[1-9]\d{0,2}(,\d{3})+(\.\d+)?", text) else text.replace(",", ".")
+    text = text.replace(",", "") if re.fullmatch(r"-?[1-9]\d{0,2}(,\d{3})+(\.\d+)?", text) else text.replace(",", ".")
     if not re.fullmatch(r"-?(\d{1,15}(\.\d*)?|\.\d+)", text, re.ASCII):
         raise ValueError("This is not a number. Write it like 25 or 0.50.")
     return float(text)

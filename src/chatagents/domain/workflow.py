@@ -82,15 +82,31 @@ def checked_steps(given: object) -> tuple[WorkflowStep, ...]:
 
 def _checked(given: object, above: tuple[int, ...]) -> list[WorkflowStep]:
     if not isinstance(given, list | tuple) or not given or len(above) > DEEPEST:
-        message = f"`steps` is a list of at least one step, in up to {DEEPEST} loops."
+        message = (
+            f"loops go {DEEPEST} deep at most." if len(above) > DEEPEST else "it needs a list of at least one step."
+        )
         raise problem_at(above, message) if above else ValueError(message)
     return [_step(each, (*above, index)) for index, each in enumerate(given)]
+
+
+def _empty_keys(step: dict[Any, Any]) -> Iterator[object]:
+    """Between braces, YAML reads the rest of a text after a comma as one of these."""
+    for key, value in step.items():
+        if value is None:
+            yield key
+        elif isinstance(value, dict):
+            yield from _empty_keys(value)
 
 
 def _step(given: object, path: tuple[int, ...]) -> WorkflowStep:
     if not isinstance(given, dict):
         raise problem_at(path, "write it like {type: format, template: Hello}.")
-    step = {plain_key(key): value for key, value in given.items() if value is not None or plain_key(key) == "if"}
+    for key in [*_empty_keys(given)][:1]:
+        raise problem_at(
+            path,
+            f'`{str(key)[:40]}` has no value. Put a space after each colon, and "quotes" around text with a comma.',
+        )
+    step = {plain_key(key): value for key, value in given.items()}
     if (kind := plain_key(step.get("type", ""))) not in SHAPES:
         raise problem_at(path, f"there is no step type `{kind}`. {suggest(kind, SHAPES)}")
     known = [*COMMON, *(key.rstrip("?") for key in SHAPES[kind])]
@@ -99,7 +115,7 @@ def _step(given: object, path: tuple[int, ...]) -> WorkflowStep:
     for key in SHAPES[kind]:
         if not key.endswith("?") and key not in step:
             raise problem_at(path, f"a {kind} step needs `{key}`. Add it.")
-    if step.get("if", True) in (None, ""):
+    if step.get("if") == "":
         raise problem_at(path, "`if` is empty. Fill it in, or remove it.")
     if kind == "knowledge" and ("query" in step) == ("title" in step and "text" in step):
         raise problem_at(path, "give `query` to search, or `title` and `text` to save.")

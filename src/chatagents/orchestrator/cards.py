@@ -52,7 +52,11 @@ def for_request(request: AgentRequest, agents: Sequence[str], asker: Person, lif
             if any(len(choice) > LONGEST_LABEL for choice in choices):
                 text = "\n".join([text, *(f"• {choice}" for choice in choices)])
             buttons = tuple(Button(one_line(choice, LONGEST_LABEL), "") for choice in choices)
-            how = "Choose one, or reply with your answer." if choices else "Reply with your answer."
+            how = (
+                "Choose one, or reply with your answer."
+                if choices and choices != ("Skip",)
+                else "Reply with your answer."
+            )
             return Card(text, f"{agents[0]} asks {asker.name}", footer=how, buttons=buttons, takes_text=True)
 
 

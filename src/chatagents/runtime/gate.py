@@ -7,7 +7,7 @@ import uuid
 from collections.abc import Awaitable
 
 from chatagents.domain.outcomes import Concluded, Declined, Outcome, Waiting, in_doubt
-from chatagents.domain.prompts import Approval
+from chatagents.domain.prompts import APPROVAL_STEP, Approval
 from chatagents.domain.secrets import Secrets
 from chatagents.domain.steps import Call, CallStep, Decision, Fault, Intent, Reply, Result
 from chatagents.domain.text import not_the_service, shorten, storable
@@ -23,7 +23,7 @@ from chatagents.store.transaction import to_json
 
 LONGEST_RESULT = 50_000
 OVER_STEP_LIMIT = "Not run: the limit on tool calls for this answer is reached."
-NOT_IN_A_TEST = "(not run in a test)"
+NOT_IN_A_TEST, EMPTY = "(not run in a test)", "It gave an empty result."
 
 log = logging.getLogger(__name__)
 
@@ -48,7 +48,7 @@ class Gate:
         if not isinstance(result, str):
             return result
         text = not_the_service(shorten(self._secrets.mask(storable(result), *run.person.handles), LONGEST_RESULT))
-        run.steps.append(Result(call.id, ok, call.id in run.private_calls, text=text or "It gave an empty result."))
+        run.steps.append(Result(call.id, ok, call.id in run.private_calls, text=text or EMPTY))
         await run.journal.commit()
         return None
 
@@ -69,7 +69,8 @@ class Gate:
         )
         if tool.weighed:
             tool = await self._within_limits(tool, use, tool.weighed(tool, use), has_acted=False)
-        found = Permission("allow", "") if own else self._toolbox.permission(run, stage, tool)
+        only_asks = own and own.name in (APPROVAL_STEP, "ask_user")
+        found = Permission("allow", "") if only_asks else self._toolbox.permission(run, stage, tool, implied=bool(own))
         if found.level == "deny":
             raise ToolError(f"Refused: {found.reason}.")
         if run.top.assignment.is_test and (tool.writes or tool.name in DELIVERING_TOOLS):

@@ -80,15 +80,15 @@ class Toolbox:
                 offered[tool.name] = shaped
         return offered | {tool.name: tool for tool in stage.routing_tools(run)}
 
-    def permission(self, run: Run, stage: Stage, tool: Tool) -> Permission:
+    def permission(self, run: Run, stage: Stage, tool: Tool, *, implied: bool = False) -> Permission:
         if tool.name in ROUTING_TOOLS:
             return Permission("allow", "routing offers it")
-        implied = tool.name in stage.implied_tools(run)
+        implied |= tool.name in run.agent.step_tools or tool.name in stage.implied_tools(run)
         return permission(self._rules(), stage.current(run.agent), tool, implied=implied, exposed=stage.is_exposed(run))
 
     def _candidates(self, run: Run, stage: Stage) -> Iterable[Tool]:
         agent, by_grant = stage.current(run.agent), self._by_grant()
-        for name in (*agent.tools, *sorted(agent.step_tools), *stage.implied_tools(run)):
+        for name in (*agent.tools, *sorted(run.agent.step_tools), *stage.implied_tools(run)):
             yield from by_grant.get(name, ())
         yield from (tool for tool in self._self_implied if tool.implied_by and tool.implied_by(agent))
         for source in self._sources:

@@ -1,6 +1,7 @@
 """A YAML document that can point at the line of any value in it."""
 
 import io
+import itertools
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, TypeVar
@@ -64,7 +65,9 @@ def explained(error: ErrorDetails) -> tuple[KeyPath, str]:
 
 
 def located(path: KeyPath, message: str) -> str:
-    where = ".".join(key for key in path if isinstance(key, str) and key != "[key]")
+    where = ".".join(
+        key for key, _ in itertools.groupby(key for key in path if isinstance(key, str) and key != "[key]")
+    )
     return f"{where}: {message}" if where else message
 
 

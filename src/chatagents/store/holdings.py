@@ -11,7 +11,7 @@ from chatagents.store.tables import holdings
 from chatagents.store.transaction import Statement, Tx, binds, inserting
 
 Kind = Literal["memory", "file", "work", "report"]
-LONGEST_REPORT, MOST_REPORTS = 3000, 30
+LONGEST_REPORT, MOST_REPORTS = 3000, 500
 
 _this = holdings.c.id == bindparam("holding")
 _of_agent = holdings.c.agent_id == bindparam("agent")

@@ -172,10 +172,11 @@ def _edit(order: Order, words: Words) -> None:
 def _move(order: Order, words: Words) -> None:
     agent, steps = _opened(order, words)
     holder, index = _place(order, steps, words, "Which step?")
-    step = holder.pop(index)
     words.skip("to")
-    holder, index = _place(order, steps, words, "Before which of the others?", new=True)
-    holder.insert(index, step)
+    target, position = _place(order, steps, words, "To which place?", new=True)
+    if any(each.get("steps") is target for _, each in walk([holder[index]])):
+        raise RefusalError("A loop can't move into itself.")
+    target.insert(position, holder.pop(index))
     _save(order, agent, steps)
 
 
@@ -187,8 +188,9 @@ def _remove(order: Order, words: Words) -> None:
 
 
 def _test(order: Order, words: Words) -> None:
-    agents = [each for each in lookup.managed_agents(order) if each.steps]
+    agents = [each for each in lookup.known_agents(order) if each.steps]
     agent = lookup.agent_among(order, words, agents, text_follows=True) if words else lookup.agent(order, words, agents)
+    lookup.managed_agent(order, Words(agent.slug))
     spot = order.typed_at if agent.channels else order.spot.in_private()  # A bound agent works only in its chats.
     if found := obstacle(order.roster, agent, order.person, spot.address, trigger="test"):
         raise RefusalError(

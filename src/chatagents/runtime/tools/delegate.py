@@ -77,6 +77,8 @@ class Delegator:
         if has_read_private(child):
             use.run.private_calls.add(use.call)
         match outcome:
+            case Answered(_, limit) if limit and use.run.agent.steps:
+                raise ToolError(f"{agent.title} reached a limit before finishing.")
             case Answered(text, limit):
                 return f"{text}\n\n({agent.slug} reached a limit before finishing.)" if limit else text
             case OutOfBudget(sentence) | Halted(sentence):

@@ -13,7 +13,7 @@ from chatagents.domain.steps import Decision
 from chatagents.domain.text import folded, one_line, suggest
 from chatagents.runtime.tools.tool import Tool, ToolError, Use, takes
 from chatagents.runtime.workflow.record import Record
-from chatagents.runtime.workflow.templates import TemplateError, as_text
+from chatagents.runtime.workflow.sandbox import TemplateError, as_text
 
 Fields = Mapping[str, Mapping[str, Any]]
 MOST_CHOICES, SKIP = 20, "Skip"
@@ -115,7 +115,7 @@ async def one_field(record: Record, key: str, question: str, field: Mapping[str,
     def read(answer: str) -> Any:
         return typed(field, "" if optional and answer.lower() == SKIP.lower() else answer)
 
-    text = f"{question} {_HINTS.get(field['type'], '')}".strip()
+    text = f"{question}\n{_HINTS.get(field['type'], '')}".strip()
     return await _until_right(record, key, text, choices + (SKIP,) * optional, None, read)
 
 

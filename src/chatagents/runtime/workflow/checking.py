@@ -7,7 +7,8 @@ from chatagents.domain.fields import MisplacedError
 from chatagents.domain.text import suggest
 from chatagents.domain.tool_names import BUILTIN_TOOLS, TABLE_TOOLS
 from chatagents.domain.workflow import EXPRESSIONS, GIVEN, NAMES, TOOL_PREFIX, WorkflowStep, problem_at, walk
-from chatagents.runtime.workflow.templates import TemplateError, as_expression, is_one_expression, variables_in
+from chatagents.runtime.workflow.sandbox import TemplateError
+from chatagents.runtime.workflow.templates import as_expression, is_one_expression, variables_in
 from chatagents.settings.rules import Rules
 
 

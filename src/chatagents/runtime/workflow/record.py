@@ -1,12 +1,13 @@
 """What a workflow does to the world, each thing once. A resumed run gets the recorded results in their place."""
 
+import math
 import re
 from collections import defaultdict
 from collections.abc import Callable
 
 from msgspec.structs import replace
 
-from chatagents.domain.outcomes import Outcome
+from chatagents.domain.outcomes import Outcome, OutOfBudget
 from chatagents.domain.steps import Call, Reply, Result, Usage
 from chatagents.domain.text import shorten
 from chatagents.runtime.gate import LONGEST_RESULT, Gate
@@ -31,6 +32,9 @@ class Record:
         self.failures: dict[str, list[str]] = defaultdict(list)
         for result in run.all(Result):
             self._note(result)
+
+    def has_done(self, key: str) -> bool:
+        return key in self._done
 
     async def call(self, key: str, name: str, arguments: object, own: Tool | None = None) -> str:
         """`key` is the same at each resumption. An `own` tool is part of the step, and needs no grant."""
@@ -60,6 +64,11 @@ class Record:
 
         if key not in self._done:
             number = await self._next_try(key)
+            for each in self.run.lineage():
+                if each.history.tokens >= (each.current.budget.tokens or math.inf):
+                    raise InterruptedRunError(
+                        OutOfBudget(f"{each.agent.title} has spent its token budget.", renewable=True)
+                    )
             reply = await self._models.call(self.run, compose, lambda draft: None)
             problem = "The model's answer was cut short." if reply.limit else check(reply.text)
             asked = Call(number, "model", to_json({"prompt": shorten(prompt, 2000)}))

@@ -5,14 +5,17 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from chatagents.domain.workflow import WorkflowStep
-from chatagents.runtime.workflow.templates import LARGEST_VALUE, TemplateError, as_expression, as_text, rendered
+from chatagents.runtime.workflow.sandbox import LARGEST_VALUE, TemplateError, as_text
+from chatagents.runtime.workflow.templates import as_expression, rendered
 
 Variables = Mapping[str, Any]
 MOST_ITEMS, PATIENCE = 10_000, 10
 
 
 def holds(condition: Any, variables: Variables) -> bool:
-    return bool(rendered(as_expression(condition), variables))
+    """A choice of No is text, which would otherwise count as true."""
+    result = rendered(as_expression(condition), variables)
+    return bool(result) and not (isinstance(result, str) and result.strip().lower() in ("no", "false"))
 
 
 def items_of(step: WorkflowStep, variables: Variables) -> list[Any]:
