@@ -4,14 +4,11 @@ import argparse
 import asyncio
 import itertools
 import statistics
-import tempfile
 import time
 from datetime import UTC, datetime
 from functools import partial
-from pathlib import Path
 
-from benchmarks.features import timed
-from tests.office import Office
+from benchmarks.features import in_an_office, timed
 from tests.wire.model import says
 
 EACH_AGENT = 100
@@ -44,17 +41,7 @@ async def measure(office, count):
     print(f"{count} posted in {time.time() - due:.1f} s; meanwhile: {during}")
 
 
-async def main(count, folder):
-    office = Office(folder)
-    await office.serve_wires()
-    try:
-        await measure(office, count)
-    finally:
-        await office.close()
-
-
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--schedules", type=int, default=1000)
-    with tempfile.TemporaryDirectory() as temporary:
-        asyncio.run(main(parser.parse_args().schedules, Path(temporary)))
+    asyncio.run(in_an_office(partial(measure, count=parser.parse_args().schedules)))

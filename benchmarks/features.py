@@ -12,6 +12,7 @@ import sqlite3
 import statistics
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 from aiohttp import web
@@ -143,18 +144,18 @@ async def measure(arguments, office):
         print(f"{len(times)} beside ten notes: median {statistics.median(times):.1f} ms, worst {max(times):.1f} ms")
 
 
-async def main(arguments, folder):
-    office = Office(folder)
-    await office.serve_wires()
-    try:
-        await measure(arguments, office)
-    finally:
-        await office.close()
+async def in_an_office(measure):
+    with tempfile.TemporaryDirectory() as folder:
+        office = Office(Path(folder))
+        await office.serve_wires()
+        try:
+            await measure(office)
+        finally:
+            await office.close()
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--agents", type=int, default=20)
     parser.add_argument("--whisper", help="a faster-whisper model folder")
-    with tempfile.TemporaryDirectory() as temporary:
-        asyncio.run(main(parser.parse_args(), Path(temporary)))
+    asyncio.run(in_an_office(partial(measure, parser.parse_args())))

@@ -118,6 +118,10 @@ class Roster:
         """Someone who has never written has id 0, and their handle for a name."""
         return self.person(people.by_handle(tx, handle) or people.Record(0, handle, "unknown", {handle: False}))
 
+    def met(self, tx: Tx, person: Person) -> Person:
+        """With an id, even if they have never written."""
+        return person if person.id else self.person(people.meet(tx, person.handles[0], person.name, False))
+
     def people_behind(self, tx: Tx, names: Iterable[str]) -> list[Person]:
         """Each person once, from handles and `team:NAME`."""
         handles: set[str] = set()

@@ -25,6 +25,9 @@ class Alerts:
             self._tell_admins(tx, text)
             tx.after(lambda: self._raised.add(key))
 
+    def sound_once_a_day(self, tx: Tx, key: str, text: str) -> None:
+        self.sound(tx, f"{key} {int(tx.now // 86400)}", text, lapses=True)
+
     def clear(self, tx: Tx, key: str) -> None:
         if key in self._raised:
             entries.drop(tx, KIND, key)

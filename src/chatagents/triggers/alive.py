@@ -10,7 +10,7 @@ from chatagents.domain.prompts import Prompt
 from chatagents.domain.text import dollars
 from chatagents.orchestrator.core import Core
 from chatagents.orchestrator.order import Option, as_menu
-from chatagents.store import outbox, people, prompts, triggers
+from chatagents.store import outbox, prompts, triggers
 from chatagents.store.transaction import Tx
 from chatagents.store.triggers import Trigger
 from chatagents.triggers.starting import BlockedError, post_of
@@ -45,7 +45,7 @@ def show(core: Core, tx: Tx, row: Trigger) -> None:
         _, person, spot = post_of(core, tx, core.roster.by_id[row.agent], row.who, row.to)
         card, option = described(core, tx, row, with_cost=spot.address.direct)
         card, menu = as_menu(card, [option])
-        owner = person.id or people.meet(tx, row.who, person.name, False).id
+        owner = core.roster.met(tx, person).id
         prompt = core.desk.file(tx, Prompt("", menu, card, owner, spot, tx.now, tx.now + CARD_LASTS))
         earlier, message, sent_at = row.card or ("", 0, 0)
         if found := prompts.get_open(tx, earlier):

@@ -70,7 +70,7 @@ class Automations:
                 self._starter.on_event(tx, post, own_key, each.task, event, "automation", cause)
             except BlockedError as error:
                 text = f"An automation of {agent.title} is turning events away. {error}"
-                alerts.sound(tx, f"automation {agent.id} {int(tx.now // 86400)}", text, lapses=True)
+                alerts.sound_once_a_day(tx, f"automation {agent.id}", text)
 
     def takers(
         self, tx: Tx, agent: Agent, door: Webhook | Email, facts: Mapping[str, Any]

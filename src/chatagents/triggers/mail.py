@@ -15,7 +15,7 @@ from chatagents.media.protocol import Page
 from chatagents.orchestrator.attachments import Attachments, Reading, TryAgainError
 from chatagents.orchestrator.core import Core
 from chatagents.settings.connections import Mailbox
-from chatagents.store import audit, people
+from chatagents.store import audit
 from chatagents.store.transaction import Tx
 from chatagents.triggers import mailbox
 from chatagents.triggers.automations import Automations
@@ -99,8 +99,7 @@ class Postman:
             reading = await self._files_of(agent, mail, takers[0][0].spot)
         except (BlockedError, TryAgainError) as error:
             note = f"Mail for {agent.title} is waiting in the mailbox. {error}"
-            key = f"mail {agent.id} {int(core.database.clock.now() // 86400)}"
-            await core.database.insist(partial(core.runtime.alerts.sound, key=key, text=note, lapses=True))
+            await core.database.insist(partial(core.runtime.alerts.sound_once_a_day, key=f"mail {agent.id}", text=note))
             return False
         event = "\n".join(
             [
@@ -115,9 +114,7 @@ class Postman:
         )
 
         def queue(tx: Tx) -> None:
-            person = takers[0][0].person
-            person = person if person.id else core.roster.person(people.meet(tx, person.handles[0], person.name, False))
-            enclosed = Enclosed(reading.store(tx, person))
+            enclosed = Enclosed(reading.store(tx, core.roster.met(tx, takers[0][0].person)))
             self._automations.hand_in(tx, takers, f"email:{mail.key}", event, mail.sender, enclosed)
 
         await core.database.insist(queue)

@@ -1,5 +1,6 @@
 """Where a run's result goes besides its chat: to other agents, up the hierarchy, into a document, to a webhook."""
 
+import contextlib
 from datetime import UTC, datetime
 
 from chatagents.domain import scopes
@@ -61,21 +62,10 @@ class Outputs:
             self._core.voice.tell_person(tx, owner, note)
 
     def _hand_off(self, visit: Visit, run: Run, slug: str, text: str, line: tuple[str, ...]) -> None:
-        tx, place, cause, next_agent = visit.tx, visit.spot.address, run.assignment.cause, self._core.roster.agent(slug)
-        try:
-            if slug in line or len(line) > MOST_HAND_OFFS:
-                raise BlockedError(
-                    "That would be a loop." if slug in line else f"{MOST_HAND_OFFS} in a row are the most."
-                )
-            try:
-                post_of(self._core, tx, next_agent, run.person.handles[0], place.handle, place)
-                if is_private_in(next_agent, place) and next_agent.team != run.current.team:
-                    raise BlockedError
-            except BlockedError:  # Its reason could name an agent that this person may not know of.
-                raise BlockedError("The next agent can't work for you here.") from None
-        except BlockedError as error:
+        tx, cause, next_agent = visit.tx, run.assignment.cause, self._core.roster.agent(slug)
+        if refusal := self._why_not(visit, run, slug, line):
             audit.record(tx, "hand_off_refused", actor=run.person.id, agent=run.agent.slug, to=slug, run=run.id)
-            visit.tell(f"{run.agent.title} could not hand its result on. {error}")
+            visit.tell(f"{run.agent.title} could not hand its result on. {refusal}")
             return
         task = f"{run.agent.title} has finished, and hands you its result. {self._starter.quoted(text)}"
         # Anyone can hand off to an agent that they may use, and that must not make them its keeper.
@@ -87,6 +77,18 @@ class Outputs:
         self._starter.start(
             tx, post, f"hand-off:{run.id}:{next_agent.id}", text if next_agent.steps else task, "hand-off", following
         )
+
+    def _why_not(self, visit: Visit, run: Run, slug: str, line: tuple[str, ...]) -> str | None:
+        if slug in line:
+            return "That would be a loop."
+        if len(line) > MOST_HAND_OFFS:
+            return f"{MOST_HAND_OFFS} in a row are the most."
+        place, next_agent = visit.spot.address, self._core.roster.agent(slug)
+        with contextlib.suppress(BlockedError):  # Its reason could name an agent that this person may not know of.
+            post_of(self._core, visit.tx, next_agent, run.person.handles[0], place.handle, place)
+            if not is_private_in(next_agent, place) or next_agent.team == run.current.team:
+                return None
+        return "The next agent can't work for you here."
 
     def _report(self, tx: Tx, run: Run, text: str) -> None:
         """Only official work goes up the hierarchy. A person's own stays in their inbox."""

@@ -78,7 +78,7 @@ class Triggers:
 
         def report(tx: Tx) -> None:
             text = f"A trigger of {self._core.roster.by_id[agent].title} failed. The log has the cause."
-            self._core.runtime.alerts.sound(tx, f"trigger {agent} {int(tx.now // 86400)}", text, lapses=True)
+            self._core.runtime.alerts.sound_once_a_day(tx, f"trigger {agent}", text)
             if row:
                 triggers.put(tx, replace(row, due=tx.now + LOOK_EVERY))
 

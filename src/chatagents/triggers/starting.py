@@ -16,7 +16,7 @@ from chatagents.domain.text import not_the_service, shorten
 from chatagents.domain.triggers import Aim
 from chatagents.orchestrator.access import answers_in_private, explain, obstacle
 from chatagents.orchestrator.core import Core
-from chatagents.store import inbox, people, runs, triggers
+from chatagents.store import inbox, runs, triggers
 from chatagents.store.inbox import Entry
 from chatagents.store.transaction import Tx
 from chatagents.store.triggers import Trigger
@@ -79,9 +79,7 @@ class Starter:
     ) -> Entry | None:
         """None if it is a repeat."""
         agent, person, spot = post
-        if inbox.taken(tx, key) is not None:
-            return None
-        person_id = person.id or people.meet(tx, person.handles[0], person.name, False).id
+        person_id = self._core.roster.met(tx, person).id
         reason = f"{'an' if trigger[0] in 'aeiou' else 'a'} {trigger} started it"
         task = Task(key, spot, person_id, agent.slug, text, trigger, reason, enclosed=enclosed, cause=cause)
         return self._core.queue(tx, task)

@@ -104,15 +104,10 @@ def _confirm_rank(order: Order, verb: str, person: Person, after: str, text: str
     )
 
 
-def _met(order: Order, person: Person) -> Person:
-    """Someone who was named by their id may never have written."""
-    return person if person.id else order.roster.person(people.meet(order.tx, person.handles[0], person.name, False))
-
-
 def _admit(order: Order, words: Words) -> None:
     person = lookup.person(order, words, lambda each: not each.admitted)
     _confirm_rank(order, "admit", person, "member")
-    codes.let_in(order, person := _met(order, person))
+    codes.let_in(order, person := order.roster.met(order.tx, person))
     order.record("person_admitted", person=person.id, name=person.name)
     order.core.voice.tell_person(order.tx, person, "An admin has let you in. What can I do for you?")
     order.say(f"{person.name} is a member.")
@@ -123,7 +118,7 @@ def _remove(order: Order, words: Words) -> None:
     _keep_an_admin(order, person)
     text = "They lose access on every linked account at once, and their runs stop."
     _confirm_rank(order, "remove", person, "removed", "\n".join([text, *staff.duties(order.core, order.tx, person)]))
-    staff.remove(order.core, order.tx, _met(order, person), order.person)
+    staff.remove(order.core, order.tx, order.roster.met(order.tx, person), order.person)
     if order.spot.discreet:
         order.say(f"{person.name} is removed.")
 
@@ -131,7 +126,7 @@ def _remove(order: Order, words: Words) -> None:
 def _promote(order: Order, words: Words) -> None:
     person = lookup.person(order, words, lambda each: each.rank == "member")
     _confirm_rank(order, "promote", person, "admin", "An admin manages every agent, person, secret and rule.")
-    people.change_standing(order.tx, (person := _met(order, person)).id, person.standing, "admin")
+    people.change_standing(order.tx, (person := order.roster.met(order.tx, person)).id, person.standing, "admin")
     _announce(order, person, "person_promoted", "an admin")
 
 
@@ -139,7 +134,7 @@ def _demote(order: Order, words: Words) -> None:
     person = lookup.person(order, words, lambda each: each.rank == "admin")
     _keep_an_admin(order, person)
     _confirm_rank(order, "demote", person, "member")
-    people.change_standing(order.tx, (person := _met(order, person)).id, person.standing, "demoted")
+    people.change_standing(order.tx, (person := order.roster.met(order.tx, person)).id, person.standing, "demoted")
     _announce(order, person, "person_demoted", "a member, and no longer an admin")
 
 
