@@ -373,3 +373,14 @@ async def test_stop_ends_the_run_under_way_and_leaves_those_that_wait(office, tu
     await office.alice.asks("/stop", "Stopped")
     await office.settled()
     assert len(tasks(office)) == 3 and sum("Re: " in text for text in office.alice.texts) == 2
+
+
+async def test_a_schedule_stops_at_its_agents_cap(office, tuesday):
+    office.agent("billing", budget={"day_usd": 0.01})
+    await office.start()
+    await office.alice.asks("/schedule add billing hourly Go", "is added")
+    office.model.otherwise = lambda request: says("Done.", usage=(10_000, 1))
+    for _ in range(2):
+        await wait(office, hours=1)
+    await office.alice.sees("spending cap.* is reached")
+    assert len(tasks(office)) == 1

@@ -363,3 +363,22 @@ async def test_rows_are_never_cut_short_in_silence(office):
     await office.start()
     await office.alice.asks("/run flow 4", "6!")
     await office.alice.asks("/run flow 100", "More rows match than the 50")
+
+
+async def test_the_terminal_asks_a_form_one_question_at_a_time(office):
+    form = step("user_form", fields={"amount": "number", "reason": "text"}, output="claim")
+    office.agent("flow", steps=[form, step("format", template="Got {{ claim.amount + 1 }} for {{ claim.reason }}")])
+    await office.launch("terminal")
+    for said, expecting in [("/flow", "Amount"), ("lots", "not a number"), ("4", "Reason"), ("tea", "Got 5 for tea")]:
+        await office.terminal.asks(said, expecting)
+
+
+async def test_steps_save_a_document_and_leave_work_for_an_agent(team):
+    steps = [step("knowledge", title="Notes", text="Rockets {{ input }}"), step("inbox", agent="boss", text="Check it")]
+    team.office.agent("boss")
+    team.office.agent("flow", reports_to="boss", steps=steps)
+    await team.start()
+    card = await team.member.asks("/run flow fly", "wants to run save_knowledge")
+    await team.member.picks(card, "Approve", "Flow.*Check it")
+    await team.member.asks("/knowledge search rockets", "Rockets fly")
+    await team.member.asks("/inbox", "For Boss, from Flow")
